@@ -1,0 +1,1 @@
+"""Samples, traits and covariates, matched and checked once, at the edge."""

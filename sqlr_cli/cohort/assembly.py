@@ -1,0 +1,150 @@
+"""From sheets and a source to a cohort for each trait. Traits never share their losses."""
+
+import dataclasses
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from sqlr_cli.cohort.coding import MAX_COVARIATE_COLUMNS, code_covariate, code_trait
+from sqlr_cli.cohort.cohort import Cohort
+from sqlr_cli.cohort.matching import check_overlap
+from sqlr_cli.cohort.sheets import Sheet, is_categorical, read_sample_list
+from sqlr_cli.errors import InputError
+from sqlr_cli.filtering import passing_rows
+from sqlr_cli.options import Phenotypes
+from sqlr_cli.readers.samples import Samples, index_in
+from sqlr_cli.readers.source import Source
+from sqlr_cli.stats.scores import doubled_ranks, score_of_doubled_rank
+from sqlr_cli.stats.terms import Covariate
+from sqlr_cli.wording import describe_losses
+
+log = logging.getLogger("sqlr")
+
+_SEX_CODES = {"1": 1, "M": 1, "m": 1, "male": 1, "2": 2, "F": 2, "f": 2, "female": 2}
+
+
+def assemble(
+    source: Source,
+    sheets: list[Sheet],
+    options: Phenotypes,
+    conditions: Callable[[np.ndarray], list[Covariate]],
+) -> list[Cohort]:
+    """`conditions` gives the `--condition` features of the samples at some positions."""
+    positions, lost = _match(source, sheets, options)
+    samples = source.samples.take(positions)
+    tables = [sheet.table.take(samples.rows_in(sheet.table.samples)) for sheet in sheets]
+    covariates = [
+        code_covariate(table, name, options, is_categorical(name, options, sheet))
+        for sheet, table in zip(sheets, tables)
+        for name in sheet.covariates
+    ]
+    covariates += conditions(positions)
+    sex = _sex(source)[positions]
+    return [
+        _finish(Cohort(trait, tuple(covariates), positions, tables[0].samples, sex, lost), options)
+        for trait in (code_trait(tables[0], name, options) for name in sheets[0].traits)
+    ]
+
+
+def _match(
+    source: Source, sheets: list[Sheet], options: Phenotypes
+) -> tuple[np.ndarray, dict[str, int]]:
+    """The positions of the samples that every list and table lets through."""
+    check_overlap(source.samples, sheets[0].everyone, source.unmatched, sheets[0].table.preview)
+    lost = Counter({"not in the trait table": len(source.unmatched or ())})
+    positions = passing_rows(len(source.samples), _requirements(source, sheets, options), lost)
+    if not len(positions):
+        raise InputError(f"No sample is left. Lost: {describe_losses(lost)}.")
+    return positions, dict(+lost)
+
+
+def _requirements(
+    source: Source, sheets: list[Sheet], options: Phenotypes
+) -> Iterator[tuple[str, np.ndarray]]:
+    if options.keep is not None:
+        yield "--keep", _listed(source, options.keep, options, "--keep")
+    if options.remove is not None:
+        yield "--remove", ~_listed(source, options.remove, options, "--remove")
+    for sheet, role in zip(sheets, ("trait", "covariate")):
+        if role == "covariate":
+            check_overlap(source.samples, sheet.everyone, None, sheet.table.preview)
+        yield f"not in the {role} table", source.samples.contained_in(sheet.everyone)
+        yield "--where", source.samples.contained_in(sheet.table.samples)
+
+
+def _listed(source: Source, listed: object, options: Phenotypes, flag: str) -> np.ndarray:
+    people = read_sample_list(listed, options, source.samples, flag)
+    if not (source.unmatched and source.unmatched.contained_in(people).any()):
+        check_overlap(source.samples, people, source.unmatched, {})
+    found = source.samples.contained_in(people)
+    if people.families is None:  # an ID must then name one person; the join checks that
+        source.samples.rows_in(Samples(people.origin, people.ids.unique()))
+    return found
+
+
+def _sex(source: Source) -> np.ndarray:
+    table = source.sample_table
+    if table is None or "SEX" not in table.columns:
+        return np.zeros(len(source.samples), int)
+    return np.array([*_SEX_CODES.values(), 0])[
+        index_in(table.columns["SEX"], pa.array([*_SEX_CODES]))
+    ]
+
+
+def _finish(cohort: Cohort, options: Phenotypes) -> Cohort:
+    name = cohort.trait.name
+    cohort = cohort.without(np.isnan(cohort.trait.values), f"{name} missing")
+    with_trait = len(cohort)
+    # The most incomplete covariate goes first, so that the losses name the real cause.
+    gaps = [np.count_nonzero(np.isnan(covariate.values)) for covariate in cohort.covariates]
+    for index in sorted(np.flatnonzero(gaps), key=lambda i: -gaps[i]):
+        covariate = cohort.covariates[index]
+        cohort = cohort.without(np.isnan(covariate.values), f"covariate {covariate.name} missing")
+    if cohort.columns > MAX_COVARIATE_COLUMNS:
+        raise InputError(
+            f"The covariates take {cohort.columns:,} columns; the limit is "
+            f"{MAX_COVARIATE_COLUMNS:,}. Choose some with --covar-name."
+        )
+    if len(cohort) > cohort.columns:
+        cohort = cohort.adjusted_for()
+    _check_testable(cohort, options)
+    if 2 * len(cohort) < with_trait:
+        log.warning(f"Covariates cost {name} most of its samples: {describe_losses(cohort.lost)}.")
+    return _transformed(cohort, options.pheno_transform)
+
+
+def _check_testable(cohort: Cohort, options: Phenotypes) -> None:
+    if cohort.is_testable:
+        return
+    name = cohort.trait.name
+    hint = " Name a trait table with --pheno." if options.pheno is None else ""
+    if len(cohort) > cohort.columns + 2:
+        raise InputError(f"{name} has the same value in all {len(cohort):,} samples used.{hint}")
+    losses = f" Lost: {describe_losses(cohort.lost)}." if cohort.lost else ""
+    raise InputError(
+        f"{name} is left with {len(cohort):,} samples, too few for a model of "
+        f"{cohort.columns:,} columns.{losses}{hint}"
+    )
+
+
+def _transformed(cohort: Cohort, transform: str | None) -> Cohort:
+    trait = cohort.trait
+    if transform is None:
+        return cohort
+    if trait.is_binary:
+        raise InputError(f"--pheno-transform cannot apply to {trait.name}, which is case/control.")
+    if transform == "rint":
+        values = score_of_doubled_rank(len(cohort))[doubled_ranks(trait.values[None])[0]]
+    elif (trait.values > 0).all():
+        values = np.log(trait.values)
+    else:
+        row = int(np.argmax(trait.values <= 0))
+        raise InputError(
+            f"--pheno-transform log: sample '{cohort.people.ids[row]}' of {cohort.people.origin} "
+            f"has {trait.name} = {trait.values[row]:g}. Correct it, or use --pheno-transform rint."
+        )
+    trait = dataclasses.replace(trait, values=values, coding=f"{trait.coding}, {transform}")
+    return dataclasses.replace(cohort, trait=trait)

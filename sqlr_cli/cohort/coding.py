@@ -1,0 +1,119 @@
+"""Columns of text as traits and covariates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sqlr_cli.errors import InputError
+from sqlr_cli.options import Phenotypes
+from sqlr_cli.readers.numbers import as_mask, blank_to_null, cell_kinds, parse_numbers
+from sqlr_cli.readers.tables import Table
+from sqlr_cli.stats.terms import Covariate
+
+MAX_COVARIATE_COLUMNS = 2000
+_FREE_LEVELS = 10  # a text column may always have this many
+_FORMATTED_NUMBER = (
+    r"^[(+\-\x{2212}]*[$€£]\s*[\d.,]+\)?$|^[+\-]?[\d.,]+\s*[%$€£]$|^\x{2212}[\d.,]+$"
+)
+_CASE_LABELS = {"case", "cases", "affected", "yes", "y", "true", "t", "positive", "disease"}
+_CONTROL_LABELS = {"control", "controls", "ctrl", "unaffected", "no", "n", "false", "f", "healthy"}
+
+
+@dataclass(frozen=True)
+class Trait:
+    """NaN is missing. A case/control trait is 1 for a case and 0 for a control."""
+
+    name: str
+    values: np.ndarray
+    is_binary: bool
+    coding: str
+
+
+def code_trait(table: Table, name: str, options: Phenotypes) -> Trait:
+    labels = _without_minus_nine(blank_to_null(table.columns[name]))
+    if options.trait_type != "quantitative" and _is_text(labels):
+        distinct = labels.drop_null().unique().to_pylist()
+        if len(distinct) == 2:
+            return _from_labels(name, labels, distinct)
+    values = _numbers(table, name, options)
+    present = set(np.unique(values[~np.isnan(values)])[:4].tolist())
+    if options.trait_type != "quantitative":
+        if present == {0, 1}:
+            return Trait(name, values, True, "case/control: 1 is a case, 0 a control")
+        if present - {0} == {1, 2}:
+            coding = "case/control: 2 is a case, 1 a control, 0 missing"
+            return Trait(name, np.where(values == 0, np.nan, values - 1), True, coding)
+    if options.trait_type == "binary":
+        raise InputError(
+            f"{table.origin}, {name}: a case/control trait must hold 0 and 1, or 1 and 2, or two "
+            f"labels. It holds {', '.join(f'{value:g}' for value in sorted(present))}."
+        )
+    return Trait(name, values, False, "quantitative")
+
+
+def _from_labels(name: str, labels: pa.Array, distinct: list[str]) -> Trait:
+    def case_last(label: str) -> tuple[int, str]:
+        return (label.lower() in _CASE_LABELS) - (label.lower() in _CONTROL_LABELS), label
+
+    control, case = sorted(distinct, key=case_last)
+    values = pc.equal(labels, case).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return Trait(name, values, True, f"case/control: '{case}' is a case, '{control}' a control")
+
+
+def code_covariate(table: Table, name: str, options: Phenotypes, categorical: bool) -> Covariate:
+    """A column of mostly text is a factor. In a column of mostly numbers, text is a mistake."""
+    if not categorical and not _is_text(table.columns[name]):
+        return Covariate(name, _numbers(table, name, options))
+    labels = blank_to_null(table.columns[name])
+    labels = labels if options.no_input_missing_phenotype else _without_minus_nine(labels)
+    levels = labels.drop_null().unique().sort()
+    if not categorical:
+        _check_is_factor(table, name, labels, len(levels))
+    codes = pc.index_in(labels, levels).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return Covariate(name, codes, tuple(levels.to_pylist()))
+
+
+def _is_text(cells: pa.Array) -> bool:
+    numeric, text = cell_kinds(cells.unique())
+    if not text.any() or not numeric.any():
+        return bool(text.any())
+    numeric, text = cell_kinds(cells)
+    return bool(text.sum() > numeric.sum())
+
+
+def _check_is_factor(table: Table, name: str, labels: pa.Array, levels: int) -> None:
+    """Numbers with units, dates and IDs are text too, but nobody means them as factors."""
+    formatted = as_mask(pc.match_substring_regex(labels, _FORMATTED_NUMBER))
+    many_numbers = len(labels.filter(cell_kinds(labels)[0]).unique()) > _FREE_LEVELS
+    too_many = levels > max(_FREE_LEVELS, (len(labels) - labels.null_count) // 2)
+    if formatted.any() or many_numbers or too_many:
+        row = int(np.argmax(formatted if formatted.any() else cell_kinds(labels)[1]))
+        raise InputError(
+            f"{table.locator(name)(row)}: '{labels[row]}' is not a number, and the column has "
+            f"{levels:,} different values. Make it numeric, leave it out with --covar-name, or "
+            f"confirm that it is a factor with --categorical {name}."
+        )
+
+
+def _without_minus_nine(labels: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(labels, "-9"), None, labels)
+
+
+def _numbers(table: Table, name: str, options: Phenotypes) -> np.ndarray:
+    locate = table.locator(name)
+    values = parse_numbers(table.columns[name], locate, table.decimal_comma)
+    if (infinite := np.isinf(values)).any():
+        raise InputError(f"{locate(int(np.argmax(infinite)))}: the value is infinite. Write NA.")
+    is_code = values == -9
+    if options.no_input_missing_phenotype or not is_code.any():
+        return values
+    near = ~is_code & (values >= -10) & (values <= -8)
+    if near.any() and not options.neg9_pheno_really_missing:
+        raise InputError(
+            f"{locate(int(np.argmax(is_code)))}: -9 may mean missing, or be a value like the "
+            f"column's {values[near][0]:g}. Pass --neg9-pheno-really-missing if it is missing, "
+            "or --no-input-missing-phenotype if it is a value."
+        )
+    return np.where(is_code, np.nan, values)

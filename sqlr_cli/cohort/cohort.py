@@ -1,0 +1,100 @@
+"""One trait's samples, with nothing missing."""
+
+import dataclasses
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sqlr_cli.cohort.coding import Trait
+from sqlr_cli.readers.samples import Samples, first_repeat
+from sqlr_cli.stats.terms import Covariate, linear_basis
+
+MIN_GROUP = 5  # smaller groups are shown by their count alone, since results get shared
+_SPARE_SAMPLES = 3  # beyond the null model's columns
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """`positions` place the samples among the source's; `people` are the trait table's IDs.
+
+    `sex` is 1 for a male, 2 for a female and 0 if unknown. `lost` counts by cause.
+    """
+
+    trait: Trait
+    covariates: tuple[Covariate, ...]
+    positions: np.ndarray
+    people: Samples
+    sex: np.ndarray
+    lost: dict[str, int]
+    redundant: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def without(self, dropped: np.ndarray, cause: str) -> "Cohort":
+        if not dropped.any():
+            return self
+        rows = np.flatnonzero(~dropped)
+        return Cohort(
+            dataclasses.replace(self.trait, values=self.trait.values[rows]),
+            tuple(covariate.take(rows) for covariate in self.covariates),
+            self.positions[rows],
+            self.people.take(rows),
+            self.sex[rows],
+            {**self.lost, cause: len(self) - len(rows)},
+            self.redundant,
+        )
+
+    def adjusted_for(self, *covariates: Covariate) -> "Cohort":
+        """With these covariates too, and without any that those before it already span."""
+        every = (*self.covariates, *covariates)
+        dfs = linear_basis(every, len(self))[1]
+        return dataclasses.replace(
+            self,
+            covariates=tuple(covariate for covariate, df in zip(every, dfs) if df),
+            redundant=self.redundant + tuple(c.name for c, df in zip(every, dfs) if not df),
+        )
+
+    @property
+    def columns(self) -> int:
+        """An upper bound on the rank of the intercept and the covariates."""
+        return 1 + sum(max(1, len(covariate.levels) - 1) for covariate in self.covariates)
+
+    @property
+    def is_testable(self) -> bool:
+        return len(self) >= self.columns + _SPARE_SAMPLES and np.ptp(self.trait.values) > 0
+
+    def uniforms(self, seed: int, rows: np.ndarray) -> np.ndarray:
+        """A number in (0, 1) for each of these samples, fixed by the seed and its ID alone."""
+        if not len(rows):
+            return np.empty(0)
+        keys = self.people.keys(with_family=first_repeat(self.people.ids) is not None)
+        salt = seed.to_bytes(8, "little")
+        digests = b"".join(
+            hashlib.blake2b(key.encode(), digest_size=8, salt=salt).digest()
+            for key in keys.take(rows).to_pylist()
+        )
+        return ((np.frombuffer(digests, "<u8") >> np.uint64(12)) + 0.5) / 2.0**52
+
+    def describe(self) -> dict[str, Any]:
+        """For the run record, so without any ID."""
+        return {
+            "trait": {"name": self.trait.name, "coding": self.trait.coding},
+            "samples": {"used": len(self), "lost": self.lost},
+            "covariates": [_describe(covariate) for covariate in self.covariates],
+            "redundant_covariates": list(self.redundant),
+        }
+
+
+def _describe(covariate: Covariate) -> dict[str, Any]:
+    if not covariate.levels:
+        return {"name": covariate.name, "coding": "numeric"}
+    counts = np.bincount(covariate.values.astype(int)).tolist()
+    return {
+        "name": covariate.name,
+        "coding": "factor",
+        "levels": {name: n for name, n in zip(covariate.levels, counts) if n >= MIN_GROUP},
+        "small_levels": [n for n in counts if n < MIN_GROUP],
+    }

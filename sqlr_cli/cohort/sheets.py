@@ -1,0 +1,171 @@
+"""The trait and covariate tables of a run, and which of their columns it uses."""
+
+import difflib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sqlr_cli.errors import InputError
+from sqlr_cli.options import Phenotypes
+from sqlr_cli.readers.plink_text import PEDIGREE_COLUMNS
+from sqlr_cli.readers.samples import Samples
+from sqlr_cli.readers.tables import Table, TableReader
+from sqlr_cli.wording import listing
+
+_NOT_VALUES = {"FID", "#FID", "IID", "#IID", "SID", "PAT", "MAT"}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table after `--where`, the samples that it had before, and the columns that serve."""
+
+    table: Table
+    everyone: Samples
+    traits: list[str]
+    covariates: list[str]
+
+
+def read_trait_sheet(options: Phenotypes, own: Table | None, known: Samples | None) -> Sheet:
+    """`own` is the genotypes' sample file, which serves when there is no `--pheno`."""
+
+    def traits_among(names: list[str]) -> list[str]:
+        ignored = (
+            _NOT_VALUES | set(_where_columns(options)) | set(_expand(options.covar_name, names))
+        )
+        if options.pheno is None or "PAT" in names:
+            ignored |= set(PEDIGREE_COLUMNS)
+        return _expand(options.pheno_name, names) or [n for n in names if n not in ignored]
+
+    def choose(names: list[str]) -> list[str]:
+        traits = traits_among(names)
+        traits = traits if options.pheno_name else traits[:1]
+        return [*traits, *_expand([*options.covar_name, *_where_columns(options)], names)]
+
+    if options.pheno is not None:
+        table = _reader(options, known).read(options.pheno, choose, "PHENO")
+    elif own is not None:
+        table = own
+    else:
+        raise InputError("These genotypes come without a trait. Name its table with --pheno.")
+    _require(options.pheno_name, "--pheno-name", [table])
+    traits = traits_among(table.names)
+    if not traits:
+        raise InputError(f"{table.origin} has no column for a trait. Check --pheno.")
+    if len(traits) > 1 and not options.pheno_name:
+        raise InputError(
+            f"{table.origin} has several columns: {listing(traits)}. "
+            "Choose the trait with --pheno-name."
+        )
+    return _sheet(table, options, traits, _expand(options.covar_name, table.names))
+
+
+def read_sheets(options: Phenotypes, traits: Sheet, known: Samples) -> list[Sheet]:
+    """The trait sheet, then any covariate sheet, which wins where both have a covariate."""
+    sheets = [traits]
+    if options.covar is not None:
+        ignored = _NOT_VALUES | {*traits.traits, *_where_columns(options)}
+
+        def covariates_among(names: list[str]) -> list[str]:
+            if options.covar_name:
+                return _expand(options.covar_name, names)
+            return [name for name in names if name not in ignored]
+
+        def choose(names: list[str]) -> list[str]:
+            return [*covariates_among(names), *_expand(_where_columns(options), names)]
+
+        table = _reader(options, known).read(options.covar, choose, "COVAR")
+        own = covariates_among(table.names)
+        if not own and not options.covar_name:
+            raise InputError(f"{table.origin} has no column for a covariate. Check --covar.")
+        rest = [name for name in traits.covariates if name not in own]
+        sheets = [Sheet(traits.table, traits.everyone, traits.traits, rest)]
+        sheets += [_sheet(table, options, [], own)] if own else []
+    _check_names(options, sheets)
+    return sheets
+
+
+def read_sample_list(listed: Any, options: Phenotypes, known: Samples, flag: str) -> Samples:
+    """`--keep` or `--remove`: a table of IDs, or a Python collection of them."""
+    if isinstance(listed, str | os.PathLike) or hasattr(listed, "columns"):
+        return _reader(options, known).read(listed, lambda names: [], flag).samples
+    return Samples.of(f"the {flag} list", [str(name) for name in listed])
+
+
+def _reader(options: Phenotypes, known: Samples | None) -> TableReader:
+    return TableReader(options.id_col, None if known is None else known.ids)
+
+
+def _where_columns(options: Phenotypes) -> list[str]:
+    return [rule.partition("=")[0].strip() for rule in options.where]
+
+
+def _expand(wanted: Sequence[str], names: list[str]) -> list[str]:
+    """The wanted names that a table has. `A-B` is the columns A to B, unless one is so named."""
+    found: list[str] = []
+    for name in wanted:
+        ends = [(name[:i], name[i + 1 :]) for i, mark in enumerate(name) if mark == "-"]
+        spans = [names[names.index(a) : names.index(b) + 1] for a, b in ends if {a, b} <= {*names}]
+        found += [name] if name in names else spans[0] if spans else []
+    return list(dict.fromkeys(found))
+
+
+def _sheet(table: Table, options: Phenotypes, traits: list[str], covariates: list[str]) -> Sheet:
+    everyone = table.samples
+    for column, rule in zip(_where_columns(options), options.where):
+        if column in table.columns:
+            cells = table.columns[column]
+            rows = np.flatnonzero(_equals(cells, rule.partition("=")[2].strip()))
+            if not len(rows):
+                raise InputError(
+                    f"--where {rule} matches no row of {table.origin}. "
+                    f"The column holds {listing(cells.unique().to_pylist())}."
+                )
+            table = table.take(rows)
+    return Sheet(table, everyone, traits, covariates)
+
+
+def _equals(cells: pa.Array, wanted: str) -> np.ndarray:
+    """Equal as text, where 1.0 is 1."""
+    plain = pc.replace_substring_regex(
+        pa.concat_arrays([cells, pa.array([wanted])]), r"^(-?\d+)[.,]0+$", r"\1"
+    )
+    return pc.equal(plain[:-1], plain[-1]).to_numpy(zero_copy_only=False)
+
+
+def _check_names(options: Phenotypes, sheets: list[Sheet]) -> None:
+    tables = [sheet.table for sheet in sheets]
+    _require(options.covar_name, "--covar-name", tables)
+    _require(_where_columns(options), "--where", tables)
+    if options.id_col and not any(
+        table.id_name.upper() == options.id_col.upper() for table in tables
+    ):
+        _require([options.id_col], "--id-col", tables)
+    covariates = [name for sheet in sheets for name in sheet.covariates]
+    for name in options.categorical:
+        if not _expand([name], covariates):
+            raise InputError(f"--categorical: '{name}' is not among the covariates used.")
+    for name in set(covariates) & set(sheets[0].traits):
+        raise InputError(f"'{name}' is named as both a trait and a covariate.")
+
+
+def is_categorical(name: str, options: Phenotypes, sheet: Sheet) -> bool:
+    return name in sheet.table.factors or name in _expand(options.categorical, sheet.covariates)
+
+
+def _require(wanted: Sequence[str], flag: str, tables: list[Table]) -> None:
+    for name in wanted:
+        if not any(_expand([name], table.names) for table in tables):
+            names = list(dict.fromkeys(n for table in tables for n in table.names))
+            by_lower = {n.lower(): n for n in names}
+            close = difflib.get_close_matches(name.lower(), by_lower, 1)
+            origins = " or ".join(dict.fromkeys(table.origin for table in tables))
+            raise InputError(
+                f"{flag}: there is no column '{name}' in {origins}. "
+                + (f"Did you mean '{by_lower[close[0]]}'? " if close else "")
+                + f"The columns are: {listing(names)}."
+            )

@@ -1,0 +1,23 @@
+"""The errors that a user sees as one message, without a traceback."""
+
+import importlib
+from types import ModuleType
+
+
+class SqlrError(Exception):
+    """A run cannot go on. The message names the cause and what to do."""
+
+
+class InputError(SqlrError, ValueError):
+    """A file, a table or an option is at fault."""
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional library, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise SqlrError(
+            f"{purpose} needs the {module} library. In sqlr's source folder, run: "
+            f'pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,1 @@
+"""Running tasks in this process or in others. It knows no genetics."""

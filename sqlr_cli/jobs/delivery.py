@@ -1,0 +1,72 @@
+"""From sorted runs to a ranked table, in a file or in memory, with its finished run record."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from sqlr_cli.errors import InputError
+from sqlr_cli.jobs.study import no_features_error
+from sqlr_cli.options import Output
+from sqlr_cli.results import files
+from sqlr_cli.results.columns import public_table
+from sqlr_cli.results.digest import Digest
+from sqlr_cli.results.record import Stopwatch
+from sqlr_cli.results.store import Ranking
+from sqlr_cli.stats.status import Status
+from sqlr_cli.threads import map_in_order
+from sqlr_cli.wording import describe_losses
+
+
+@dataclass(frozen=True)
+class Result:
+    """One trait's run record, and its rows if they were asked for in memory."""
+
+    record: dict[str, Any]
+    table: pa.Table | None
+
+
+def deliver_ranked(
+    runs: Sequence[Path],
+    record: dict[str, Any],
+    output: Output,
+    space: files.Workspace,
+    stopwatch: Stopwatch,
+) -> Result:
+    if not runs:
+        raise no_features_error(record["features"]["lost"])
+    ranking = Ranking(runs)
+    if not ranking.tested:
+        raise _nothing_tested(ranking, record["trait"]["name"])
+    digest = Digest(ranking, record["inputs"]["kind"] == "genotypes")
+    encode = files.encoder(output.out) if output.out else None
+    kept: list[pa.Table] = []
+
+    def prepare(ranks: range) -> tuple[pa.Table, pa.Table, Any]:
+        stored = ranking.rows(ranks)
+        table = public_table(stored)
+        if output.pfilter is not None:
+            table = table.filter(table["P"].to_numpy() <= output.pfilter)
+        return stored, table, encode(table, ranks.start == 0) if encode else b""
+
+    def chunks() -> Iterator[Any]:
+        for stored, table, encoded in map_in_order(prepare, ranking.chunks()):
+            digest.add(stored)
+            if output.in_memory:
+                kept.append(table)
+            yield encoded
+
+    files.write_chunks(space, output.out, chunks())
+    found = digest.describe()
+    record["features"] |= {name: found.pop(name) for name in ("tested", "untested")}
+    record |= found | stopwatch.describe()
+    space.stage_record(output.out, record)
+    return Result(record, pa.concat_tables(kept) if kept else None)
+
+
+def _nothing_tested(ranking: Ranking, trait: str) -> InputError:
+    statuses = Counter(Status(int(status)).name for status in ranking.column("STATUS"))
+    return InputError(f"No feature could be tested for {trait}: {describe_losses(statuses)}.")

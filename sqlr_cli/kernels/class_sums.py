@@ -1,0 +1,123 @@
+"""Counts and sums over the genotype classes of packed calls, which are never unpacked.
+
+Calls are in PLINK's coding, two bits a sample: 00 two copies of A1, 01 missing, 10 one, 11 none.
+A tile is 64 samples. Its two words are woven into one word a class, in which bit 2i stands for
+sample i and bit 2i + 1 for sample 32 + i. For each byte of such a word, a table holds the sums
+over all 256 subsets of its 8 samples, so 8 genotypes cost one look-up whatever their frequency.
+"""
+
+import numpy as np
+from numba import types
+
+from sqlr_cli.kernels.jit import helper, kernel, reads, writes
+from sqlr_cli.kernels.vectors import add_integers, count_bits, load, store
+
+TILE = 64
+LANES = 16  # int32 columns in a vector
+SAMPLES_PER_SUM = 256  # summed in int32 before they move to int64
+TABLE_SIZE = 8 * 256 * LANES
+WOVEN_ORDER = np.arange(TILE).reshape(2, -1).T.ravel()
+
+_EVEN = np.uint64(0x5555555555555555)
+_ONE = np.uint64(1)
+
+
+@helper
+def _copy_row(calls: np.ndarray, variant: int, padded: np.ndarray) -> None:
+    for byte in range(calls.shape[1]):
+        padded[byte] = calls[variant, byte]
+
+
+@helper
+def _weave(words: np.ndarray, tile: int) -> tuple[np.uint64, np.uint64]:
+    """The low and the high bits of a tile's calls."""
+    first, second = words[2 * tile], words[2 * tile + 1]
+    low = (first & _EVEN) | ((second & _EVEN) << _ONE)
+    return low, ((first >> _ONE) & _EVEN) | (second & ~_EVEN)
+
+
+@kernel(reads("uint8", 2), reads("uint64"), writes("uint8"), writes("int64", 2))
+def count_classes(
+    calls: np.ndarray, used: np.ndarray, padded: np.ndarray, counts: np.ndarray
+) -> None:
+    """Count each variant's heterozygotes, A1 homozygotes and missing calls among `used`."""
+    words = padded.view(np.uint64)
+    for variant in range(len(calls)):
+        _copy_row(calls, variant, padded)
+        het = hom = missing = 0
+        for tile in range(len(used)):
+            low, high = _weave(words, tile)
+            het += count_bits(high & ~low & used[tile])
+            hom += count_bits(~high & ~low & used[tile])
+            missing += count_bits(low & ~high & used[tile])
+        counts[0, variant] = het
+        counts[1, variant] = hom
+        counts[2, variant] = missing
+
+
+@kernel(
+    reads("uint8", 2), reads("uint64"), reads("boolean"), writes("uint8"), writes("uint64", 3),
+    writes("uint64", 2),
+)  # fmt: skip
+def split_classes(
+    calls: np.ndarray,
+    used: np.ndarray,
+    a1_is_major: np.ndarray,
+    padded: np.ndarray,
+    carriers: np.ndarray,
+    missing: np.ndarray,
+) -> None:
+    """Fill carriers[tile, variant] with the heterozygotes and minor homozygotes, and `missing`."""
+    words = padded.view(np.uint64)
+    for variant in range(len(calls)):
+        _copy_row(calls, variant, padded)
+        flip = ~np.uint64(0) if a1_is_major[variant] else np.uint64(0)
+        for tile in range(len(used)):
+            low, high = _weave(words, tile)
+            missing[variant, tile] = low & ~high & used[tile]
+        for tile in range(len(used)):
+            low, high = _weave(words, tile)
+            carriers[tile, variant, 0] = high & ~low
+            carriers[tile, variant, 1] = ~((high ^ flip) | (low ^ flip))
+
+
+@helper
+def _fill_table(table: np.ndarray, columns: np.ndarray, start: int) -> None:
+    for sample in range(TILE):
+        row = load(columns, start + sample * LANES)
+        subsets = (sample >> 3) * 256 * LANES
+        known = LANES << (sample & 7)
+        for entry in range(subsets, subsets + known, LANES):
+            store(table, entry + known, add_integers(load(table, entry), row))
+
+
+@helper
+def _add_word(partial: np.ndarray, at: int, table: np.ndarray, word: np.uint64) -> None:
+    total = load(partial, at)
+    for byte in range(8):
+        subset = types.int64((word >> np.uint64(8 * byte)) & np.uint64(255))
+        total = add_integers(total, load(table, (byte * 256 + subset) * LANES))
+    store(partial, at, total)
+
+
+@kernel(reads("uint64", 2), reads("int32", 2), writes("int32"), writes("int32"), writes("int64"))
+def sum_classes(
+    carriers: np.ndarray,
+    columns: np.ndarray,
+    table: np.ndarray,
+    partial: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add to sums[class * LANES + lane] the rows of `columns` set in carriers[tile, class].
+
+    `table` and `partial` are zeroed work space.
+    """
+    tiles = len(carriers)
+    for tile in range(tiles):
+        _fill_table(table, columns, tile * TILE * LANES)
+        for group in range(len(sums) // LANES):
+            _add_word(partial, group * LANES, table, carriers[tile, group])
+        if (tile + 1) % (SAMPLES_PER_SUM // TILE) == 0 or tile == tiles - 1:
+            for at in range(len(sums)):
+                sums[at] += partial[at]
+                partial[at] = 0

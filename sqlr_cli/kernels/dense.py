@@ -1,0 +1,64 @@
+"""Loops over dense features, in which NaN is a missing value."""
+
+import numpy as np
+
+from sqlr_cli.kernels.jit import kernel, reads, writes
+
+
+@kernel(reads("float32", 2), writes("float64", 2), reorder_sums=True)
+def dosage_moments(dosages: np.ndarray, out: np.ndarray) -> None:
+    """Each row's count, sum and sum of squares, in a column of `out`."""
+    for row in range(len(dosages)):
+        count = total = squares = 0.0
+        for sample in range(dosages.shape[1]):
+            value: float = np.float64(dosages[row, sample])
+            count += 1.0 if value == value else 0.0
+            value = value if value == value else 0.0
+            total += value
+            squares += value * value
+        out[0, row], out[1, row], out[2, row] = count, total, squares
+
+
+@kernel(
+    reads("float64", 2), writes("float64", 3), writes("float64"), writes("int64"), reorder_sums=True
+)
+def fill_lines(values: np.ndarray, out: np.ndarray, unit: np.ndarray, counts: np.ndarray) -> None:
+    """out[:, 0] = (values - mean) / unit, where the unit is the mean distance from one value."""
+    n = values.shape[1]
+    for row in range(len(values)):
+        first = 0
+        while first < n - 1 and values[row, first] != values[row, first]:
+            first += 1
+        origin, count, total, spread = values[row, first], 0, 0.0, 0.0
+        for sample in range(n):
+            shifted = values[row, sample] - origin
+            count += shifted == shifted
+            shifted = shifted if shifted == shifted else 0.0
+            total += shifted
+            spread += abs(shifted)
+        counts[row], unit[row] = count, spread / max(count, 1)
+        mean, scale = origin + total / max(count, 1), 1 / unit[row] if spread > 0 else 0.0
+        for sample in range(n):
+            centred = values[row, sample] - mean
+            out[row, 0, sample] = centred * scale if centred == centred else 0.0
+
+
+@kernel(reads("float64", 2), writes("float64", 3))
+def fill_heterozygosity(dosages: np.ndarray, out: np.ndarray) -> None:
+    """out[:, 1] = 1 - |dosage - 1|."""
+    for row in range(len(dosages)):
+        for sample in range(dosages.shape[1]):
+            dosage = dosages[row, sample]
+            out[row, 1, sample] = 1 - abs(dosage - 1) if dosage == dosage else 0.0
+
+
+@kernel(reads("float64", 3), writes("float64", 3), reorder_sums=True)
+def inner_products(columns: np.ndarray, out: np.ndarray) -> None:
+    """The lower triangle of each feature's X'X. BLAS is slow at so many small ones."""
+    for feature in range(len(columns)):
+        for a in range(columns.shape[1]):
+            for b in range(a + 1):
+                total = 0.0
+                for sample in range(columns.shape[2]):
+                    total += columns[feature, a, sample] * columns[feature, b, sample]
+                out[feature, a, b] = total

@@ -1,0 +1,42 @@
+"""Between allele counts and PLINK's two-bit calls."""
+
+import numpy as np
+
+from sqlr_cli.kernels.jit import kernel, reads, writes
+
+
+@kernel(reads("int8", 2), writes("uint8", 2))
+def pack_counts(counts: np.ndarray, calls: np.ndarray) -> None:
+    """Pack counts of A1. Any value but 0, 1 and 2 is missing."""
+    codes = np.zeros(4 * calls.shape[1], np.uint8)
+    fours = codes.view(np.uint32)
+    for variant in range(len(counts)):
+        for sample in range(counts.shape[1]):
+            count = counts[variant, sample]
+            codes[sample] = 3 if count == 0 else 2 if count == 1 else 0 if count == 2 else 1
+        for byte in range(len(fours)):
+            four = fours[byte]
+            calls[variant, byte] = four | four >> 6 | four >> 12 | four >> 18
+
+
+@kernel(reads("float32", 2), writes("int8", 2), writes("boolean"))
+def find_hard_calls(dosages: np.ndarray, counts: np.ndarray, is_hard: np.ndarray) -> None:
+    """Mark the variants whose dosages are all 0, 1, 2 or NaN, and give their counts."""
+    for variant in range(len(dosages)):
+        uncertain = False
+        for sample in range(dosages.shape[1]):
+            dosage = dosages[variant, sample]
+            count = 0 if dosage == 0 else 1 if dosage == 1 else 2 if dosage == 2 else 3
+            counts[variant, sample] = count
+            uncertain |= (count == 3) & (dosage == dosage)
+        is_hard[variant] = not uncertain
+
+
+@kernel(reads("uint8", 2), reads("int64"), writes("uint8", 2))
+def move_calls(calls: np.ndarray, samples: np.ndarray, out: np.ndarray) -> None:
+    """Fill zeroed rows with the calls of these samples. Sample -1 is missing."""
+    for variant in range(len(calls)):
+        for at in range(len(samples)):
+            sample = samples[at]
+            code = (calls[variant, sample >> 2] >> 2 * (sample & 3)) & 3 if sample >= 0 else 1
+            out[variant, at >> 2] |= code << 2 * (at & 3)

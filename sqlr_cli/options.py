@@ -1,0 +1,264 @@
+"""A run's options, in groups, checked before any work starts. The CLI and the API share them."""
+
+import dataclasses
+import difflib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sqlr_cli.errors import InputError
+
+T = TypeVar("T")
+
+_FEATURE_OPTIONS = ("bfile", "pfile", "vcf", "bgen", "expr", "genotypes")
+_GENOTYPE_FILTERS = ("chr", "region", "maf", "mac", "min_info")
+_COMMA_LISTS = ("pheno_name", "covar_name", "categorical", "condition", "chr")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _check_range(group: object, name: str, low: float, high: float = float("inf")) -> None:
+    value = getattr(group, name)
+    if value is not None and not (isinstance(value, int | float) and low <= value <= high):
+        bounds = f"at least {low}" if high == float("inf") else f"from {low} to {high}"
+        raise InputError(f"{flag(name)} must be {bounds}, not {value}.")
+
+
+def _check_choice(group: object, name: str, *choices: str | None) -> None:
+    if getattr(group, name) not in choices:
+        raise InputError(f"{flag(name)} must be one of {', '.join(filter(None, choices))}.")
+
+
+def _given(group: object, names: Iterable[str]) -> list[str]:
+    values = {name: getattr(group, name) for name in names}
+    return [
+        name
+        for name, value in values.items()
+        if not (value is None or value is False or (isinstance(value, tuple) and not value))
+    ]
+
+
+@dataclass(frozen=True)
+class Features:
+    bfile: tuple[str, ...] = ()
+    pfile: tuple[str, ...] = ()
+    vcf: tuple[str, ...] = ()
+    bgen: tuple[str, ...] = ()
+    expr: Any = None
+    genotypes: Any = None
+    sample: str | None = None
+    ref_first: bool = False
+    id_delim: str | None = None
+    expr_samples: str | None = None
+
+    def __post_init__(self) -> None:
+        kinds = [flag(name) for name in _given(self, _FEATURE_OPTIONS)]
+        if not kinds:
+            raise InputError("Name the features with --bfile, --pfile, --vcf, --bgen or --expr.")
+        if len(kinds) > 1:
+            raise InputError(f"{kinds[0]} cannot be combined with {kinds[1]}: give one kind a run.")
+        _check_choice(self, "expr_samples", None, "rows", "columns")
+        for name, needs in (("sample", "bgen"), ("ref_first", "bgen"), ("expr_samples", "expr")):
+            if _given(self, [name]) and not _given(self, [needs]):
+                raise InputError(f"{flag(name)} needs {flag(needs)}.")
+        if self.id_delim is not None and not (self.id_delim and (self.vcf or self.bgen)):
+            raise InputError("--id-delim takes a character, and needs --vcf or --bgen.")
+
+
+@dataclass(frozen=True)
+class Phenotypes:
+    """The samples, their traits and their covariates."""
+
+    pheno: Any = None
+    pheno_name: tuple[str, ...] = ()
+    pheno_transform: str | None = None
+    trait_type: str = "auto"
+    id_col: str | None = None
+    where: tuple[str, ...] = ()
+    covar: Any = None
+    covar_name: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    condition: tuple[str, ...] = ()
+    keep: Any = None
+    remove: Any = None
+    neg9_pheno_really_missing: bool = False
+    no_input_missing_phenotype: bool = False
+
+    def __post_init__(self) -> None:
+        _check_choice(self, "pheno_transform", None, "log", "rint")
+        _check_choice(self, "trait_type", "auto", "quantitative", "binary")
+        if self.neg9_pheno_really_missing and self.no_input_missing_phenotype:
+            raise InputError(
+                "--neg9-pheno-really-missing cannot be combined with --no-input-missing-phenotype."
+            )
+        for rule in self.where:
+            if not rule.partition("=")[0] or "=" not in rule:
+                raise InputError(f"--where '{rule}' is not COLUMN=VALUE.")
+
+
+@dataclass(frozen=True)
+class Filters:
+    extract: Any = None
+    exclude: Any = None
+    chr: tuple[str, ...] = ()
+    region: tuple[str, ...] = ()
+    maf: float | None = None
+    mac: float | None = None
+    geno: float | None = None
+    min_info: float | None = None
+    chr_set: int = 22
+
+    def __post_init__(self) -> None:
+        _check_range(self, "maf", 0, 0.5)
+        _check_range(self, "mac", 0)
+        _check_range(self, "geno", 0, 1)
+        _check_range(self, "min_info", 0, 1)
+        _check_range(self, "chr_set", 1)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What `scan` and `screen` read."""
+
+    features: Features
+    phenotypes: Phenotypes
+    filters: Filters
+
+    def __post_init__(self) -> None:
+        if self.features.expr is not None:
+            for name in _given(self.filters, _GENOTYPE_FILTERS):
+                raise InputError(f"{flag(name)} applies to genotypes, not to --expr.")
+            if self.phenotypes.pheno is None:
+                raise InputError("--expr needs --pheno, the table that holds the trait.")
+
+
+@dataclass(frozen=True)
+class Method:
+    raw_residuals: bool = False
+    seed: int = 1
+
+    def __post_init__(self) -> None:
+        _check_range(self, "seed", 0, 2**63 - 1)
+
+
+@dataclass(frozen=True)
+class Running:
+    threads: int | None = None
+    quiet: bool = False
+
+    def __post_init__(self) -> None:
+        _check_range(self, "threads", 1)
+
+
+@dataclass(frozen=True)
+class Output:
+    """`out` may be `-`, standard output. With `in_memory`, the caller gets the rows too."""
+
+    out: str | None = None
+    pfilter: float | None = None
+    in_memory: bool = False
+
+    def __post_init__(self) -> None:
+        _check_range(self, "pfilter", 0, 1)
+
+
+@dataclass(frozen=True)
+class ScanRequest:
+    inputs: Inputs
+    method: Method
+    running: Running
+    output: Output
+
+
+@dataclass(frozen=True)
+class Simulation:
+    out: str = "."
+    design: str = "example"
+    samples: int = 500
+    features: int | None = None
+    covariates: int = 3
+    traits: int = 1
+    missing: float = 0.0
+    missing_trait: float = 0.0
+    min_maf: float = 0.01
+    max_maf: float = 0.5
+    seed: int = 1
+
+    def __post_init__(self) -> None:
+        _check_choice(self, "design", "example", "genotypes", "expression")
+        _check_range(self, "samples", 10, 10**7)
+        _check_range(self, "features", 10, 10**9)
+        _check_range(self, "covariates", 0, 1000)
+        _check_range(self, "traits", 1, 1000)
+        _check_range(self, "missing", 0, 0.9)
+        _check_range(self, "missing_trait", 0, 0.9)
+        _check_range(self, "min_maf", 0, 0.5)
+        _check_range(self, "max_maf", self.min_maf, 0.5)
+        _check_range(self, "seed", 0)
+
+
+def from_keywords(kind: type[T], keywords: dict[str, Any]) -> T:
+    """Sort flat keywords into the groups of a request."""
+    known = list(_defaults(kind))
+    for name in keywords.keys() - known:
+        hint = "".join(f" Did you mean '{n}'?" for n in difflib.get_close_matches(name, known, 1))
+        raise TypeError(f"There is no option '{name}'.{hint}")
+    return _build(kind, keywords)
+
+
+def _build(kind: Any, keywords: dict[str, Any]) -> Any:
+    values = {}
+    for field in dataclasses.fields(kind):
+        if dataclasses.is_dataclass(field.type):
+            values[field.name] = _build(field.type, keywords)
+        elif (value := keywords.get(field.name)) is not None:
+            values[field.name] = (
+                _as_texts(field.name, value) if field.default == () else _plain(value)
+            )
+    return kind(**values)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if getattr(value, "shape", None) == () else value  # a NumPy scalar
+
+
+def _as_texts(name: str, value: Any) -> tuple[str, ...]:
+    """One value or several. A single text lists names with commas; a list keeps its commas."""
+    if isinstance(value, dict):
+        return tuple(f"{column}={wanted}" for column, wanted in value.items())
+    if isinstance(value, str) and name in _COMMA_LISTS:
+        value = filter(None, map(str.strip, value.split(",")))
+    items = [value] if isinstance(value, str | os.PathLike | int) else list(value)
+    if not all(isinstance(_plain(item), str | int) for item in items):
+        hint = " Arrays go to genotypes=." if name in _FEATURE_OPTIONS else ""
+        raise InputError(f"{name} takes text, or a list of texts.{hint}")
+    texts = [str(_plain(item)) for item in items]
+    return tuple(dict.fromkeys(texts) if name in _COMMA_LISTS else texts)
+
+
+def _defaults(kind: Any) -> dict[str, Any]:
+    defaults: dict[str, Any] = {}
+    for field in dataclasses.fields(kind):
+        nested = dataclasses.is_dataclass(field.type)
+        defaults |= _defaults(field.type) if nested else {field.name: field.default}
+    return defaults
+
+
+def as_arguments(group: Any) -> dict[str, Any]:
+    """The options that differ from their defaults, fit for JSON. Data in memory are not shown."""
+    arguments: dict[str, Any] = {}
+    for field in dataclasses.fields(group):
+        value = getattr(group, field.name)
+        if dataclasses.is_dataclass(field.type):
+            arguments |= as_arguments(value)
+        elif field.default == () or value is None or isinstance(value, str | int | float):
+            if value != field.default:
+                arguments[field.name] = list(value) if isinstance(value, tuple) else value
+        else:
+            arguments[field.name] = "(in memory)"
+    return arguments

@@ -1,0 +1,1 @@
+"""Files and in-memory tables become samples, columns and blocks of features. No statistics."""

@@ -1,0 +1,27 @@
+"""What the readers built on other libraries share."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from sqlr_cli.errors import InputError, SqlrError
+
+
+@contextlib.contextmanager
+def blaming(path: str) -> Iterator[None]:
+    """Report a library's failure as damage to the file. They raise any kind of exception."""
+    try:
+        yield
+    except (SqlrError, MemoryError):
+        raise
+    except Exception as error:
+        reason = " ".join(str(error).split())[:200]
+        raise InputError(
+            f"{path} is damaged, cut short or of another format ({reason})."
+        ) from error
+
+
+def identity(path: str) -> tuple[int, int, int]:
+    """A cache key for an open file: a fork must not share it, and the file may be replaced."""
+    status = os.stat(path)
+    return os.getpid(), status.st_size, status.st_mtime_ns

@@ -1,0 +1,133 @@
+"""PLINK 2's .pgen, through pgenlib."""
+
+import functools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sqlr_cli.errors import InputError, import_extra
+from sqlr_cli.readers import dosages
+from sqlr_cli.readers.libraries import blaming, identity
+from sqlr_cli.readers.numbers import as_mask
+from sqlr_cli.readers.plink_text import fileset, read_sample_file, read_variant_file
+from sqlr_cli.readers.selection import Selection
+from sqlr_cli.readers.source import Batch, Catalogue, Source
+from sqlr_cli.readers.text import require_file
+from sqlr_cli.readers.variants import (
+    ALLELE,
+    VARIANT,
+    catalogue_variants,
+    consecutive_runs,
+    labels_by_allele,
+    numbered,
+    slices,
+)
+
+
+def open_pgen(prefix: str) -> Source:
+    pgen, pvar, psam = fileset(prefix, ".pgen", ".pvar", ".psam")
+    import_extra("pgenlib", "pgen", "--pfile")
+    require_file(pgen)
+    table = read_sample_file(psam)
+    n = len(table.samples)
+
+    def catalogue(selection: Selection) -> Catalogue:
+        file = _Pgen(os.path.abspath(pgen), n)
+        chunks = map(file.register, numbered(read_variant_file(pvar)))
+        found = catalogue_variants(chunks, selection, file.decode, n, batches_per_block=2)
+        file.check_counts(pvar, psam)
+        return found
+
+    return Source(
+        "PLINK 2 .pgen", (pgen, pvar, psam), table.samples, catalogue, sample_table=table,
+        seconds_per_value=1e-9,
+    )  # fmt: skip
+
+
+@dataclass
+class _Pgen:
+    """pgenlib must be told the number of variants, and of each one's alleles."""
+
+    path: str
+    samples: int
+    variants: int = 0
+    multiallelic: list[np.ndarray] = field(default_factory=list)  # rows of (variant, alleles)
+
+    def register(self, labels: pa.Table) -> pa.Table:
+        """Count a chunk of records, and give each alternative allele a row."""
+        self.variants += len(labels)
+        several = as_mask(pc.match_substring(labels["A1"], ","))
+        single = labels.filter(~several)
+        single = single.append_column(ALLELE, pa.array(np.zeros(len(single), np.int64)))
+        if not several.any():
+            return single
+        records = [
+            (r[VARIANT], r["CHR"], r["BP"], r["SNP"], [r["A2"], *r["A1"].split(",")])
+            for r in labels.filter(several).to_pylist()
+        ]
+        self.multiallelic.append(np.array([(r[0], len(r[-1])) for r in records]))
+        rows = pa.concat_tables([single, labels_by_allele(records)])
+        return rows.take(np.argsort(rows[VARIANT].to_numpy(), kind="stable"))
+
+    def _header(self) -> bytes:
+        with open(self.path, "rb") as file:
+            return file.read(12)
+
+    def check_counts(self, pvar: str, psam: str) -> None:
+        header = self._header()
+        if len(header) == 12 and header[:2] == b"\x6c\x1b" and header[2] > 1:
+            variants, samples = np.frombuffer(header[3:11], "<u4")
+            if (variants, samples) != (self.variants, self.samples):
+                raise InputError(
+                    f"{self.path} holds {variants:,} variants and {samples:,} samples, but {pvar} "
+                    f"lists {self.variants:,} and {psam} {self.samples:,}. One of the three is "
+                    "cut short or belongs to another fileset."
+                )
+
+    def _may_hold_dosages(self) -> bool:
+        """The header says when every record's type fits in four bits, which dosages do not."""
+        header = self._header()
+        return header[2] > 2 and not (header[2] in (0x10, 0x11) and header[11] & 15 < 4)
+
+    def decode(self, labels: pa.Table) -> Iterator[Batch]:
+        with blaming(self.path):
+            alleles = b"".join(part.tobytes() for part in self.multiallelic)
+            reader = _reader(self.path, self.samples, self.variants, alleles, identity(self.path))
+            dtype = np.float32 if self._may_hold_dosages() else np.int8
+            parts = slices(labels, dosages.decoded_size(self.samples))
+            pieces = ((part, self._read(reader, part, dtype)) for part in parts)
+            yield from dosages.as_batches(pieces, self.samples)
+
+    def _read(self, reader: Any, labels: pa.Table, dtype: type) -> np.ndarray:
+        variants, alleles = labels[VARIANT].to_numpy(), labels[ALLELE].to_numpy()
+        values: np.ndarray = np.empty((len(labels), self.samples), dtype)
+        read_range = reader.read_range if dtype is np.int8 else reader.read_dosages_range
+        for start, stop in consecutive_runs(variants):
+            read_range(variants[start], variants[stop - 1] + 1, values[start:stop])
+        counts = np.empty(self.samples, np.int8)
+        for row in np.flatnonzero(alleles):  # allele 0 marks a biallelic record
+            reader.read(variants[row], counts, allele_idx=alleles[row])
+            values[row] = counts
+        if dtype is np.float32 and values.min() < 0:
+            np.copyto(values, np.nan, where=values < 0)
+        return values
+
+
+@functools.lru_cache(maxsize=1)
+def _reader(path: str, samples: int, variants: int, multiallelic: bytes, _: object) -> Any:
+    """Opening costs time for each variant, so a process does it once."""
+    offsets = None
+    if multiallelic:
+        indices, alleles = np.frombuffer(multiallelic, np.int64).reshape(-1, 2).T
+        counts = np.full(variants, 2)
+        counts[indices] = alleles
+        offsets = np.r_[0, np.cumsum(counts)].astype(np.uintp)
+    pgenlib = import_extra("pgenlib", "pgen", "--pfile")
+    return pgenlib.PgenReader(
+        os.fsencode(path), raw_sample_ct=samples, variant_ct=variants, allele_idx_offsets=offsets
+    )

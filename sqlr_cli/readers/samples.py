@@ -1,0 +1,83 @@
+"""Sample IDs, and joining two lists of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sqlr_cli.errors import InputError
+from sqlr_cli.readers.numbers import as_mask
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Individual IDs, with family IDs where `origin` has real ones. IDs are always text."""
+
+    origin: str
+    ids: pa.Array
+    families: pa.Array | None = None
+
+    @classmethod
+    def of(
+        cls, origin: str, ids: pa.Array | Sequence[str], families: pa.Array | None = None
+    ) -> "Samples":
+        if families is not None and as_mask(pc.is_in(families, pa.array(["0", ""]))).all():
+            families = None
+        return cls(origin, pa.array(ids, pa.string()), families)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: np.ndarray) -> "Samples":
+        families = None if self.families is None else self.families.take(rows)
+        return Samples(self.origin, self.ids.take(rows), families)
+
+    def keys(self, with_family: bool = True) -> pa.Array:
+        if self.families is None or not with_family:
+            return self.ids
+        return pc.binary_join_element_wise(self.families, self.ids, " ")
+
+    def split(self, delimiter: str) -> "Samples":
+        """Read each ID as FID, delimiter, IID. `A_1_A_1` is split in the middle."""
+        pairs = []
+        for name in self.ids.to_pylist():
+            half = name[: (len(name) - len(delimiter)) // 2]
+            doubled = name == half + delimiter + half
+            pairs.append((half, half) if doubled else ("0", *name.split(delimiter, 1))[-2:])
+        families, ids = zip(*pairs)
+        return Samples.of(self.origin, ids, pa.array(families))
+
+    def contained_in(self, other: "Samples") -> np.ndarray:
+        return index_in(*self.comparable_keys(other)) >= 0
+
+    def comparable_keys(self, other: "Samples") -> tuple[pa.Array, pa.Array]:
+        """Family IDs count only when both sides have them."""
+        with_family = self.families is not None and other.families is not None
+        return self.keys(with_family), other.keys(with_family)
+
+    def rows_in(self, other: "Samples") -> np.ndarray:
+        """Each sample's row in `other`, or -1. The join must be one to one."""
+        mine, theirs = self.comparable_keys(other)
+        rows = index_in(mine, theirs)
+        if (twice := first_repeat(mine.filter(rows >= 0))) is not None:
+            fix = f", or add FID to {other.origin}" if self.families and not other.families else ""
+            raise InputError(f"{self.origin} has the ID '{twice}' twice. Make its IDs unique{fix}.")
+        if (twice := first_repeat(theirs.filter(pc.is_in(theirs, mine)))) is not None:
+            raise InputError(
+                f"{other.origin} has several rows for '{twice}'. Keep one row for each sample, "
+                "for instance one visit with --where COLUMN=VALUE."
+            )
+        return rows
+
+
+def index_in(values: pa.Array, among: pa.Array) -> np.ndarray:
+    """Each value's first position, or -1."""
+    return pc.fill_null(pc.index_in(values, among), -1).to_numpy().astype(np.int64)
+
+
+def first_repeat(values: pa.Array) -> str | None:
+    if len(values.unique()) == len(values):
+        return None
+    return str(values[np.argmax(index_in(values, values) != np.arange(len(values)))])

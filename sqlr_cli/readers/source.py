@@ -1,0 +1,118 @@
+"""What every format of features looks like to the rest of the program."""
+
+import enum
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from sqlr_cli.calls import take_samples, unpack
+from sqlr_cli.readers.samples import Samples
+from sqlr_cli.readers.selection import Selection
+from sqlr_cli.readers.tables import Table
+
+ROW = "_ROW"  # a label that rises in file order within a block
+
+
+class Encoding(enum.Enum):
+    CALLS = "packed hard calls"
+    DOSAGES = "dosages of A1"
+    VALUES = "continuous values"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Features in memory: a row of labels and a row of values each. NaN is a missing value."""
+
+    labels: pa.Table
+    values: np.ndarray
+    encoding: Encoding
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: np.ndarray) -> "Batch":
+        """`rows` must rise."""
+        if len(rows) == len(self):
+            return self
+        return Batch(self.labels.take(rows), self.values[rows], self.encoding)
+
+    def dense(self, samples: np.ndarray) -> np.ndarray:
+        """The values of these samples as floats."""
+        values = unpack(self.values) if self.encoding is Encoding.CALLS else self.values
+        return values.take(samples, axis=1)
+
+    def rearranged(self, samples: np.ndarray) -> "Batch":
+        """The same features for these samples. Sample -1 is missing."""
+        move = take_samples if self.encoding is Encoding.CALLS else _take_columns
+        return Batch(self.labels, move(self.values, samples), self.encoding)
+
+
+def _take_columns(values: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    values = values.take(samples, axis=1)
+    values[:, samples < 0] = np.nan
+    return values
+
+
+class Block(Protocol):
+    """A picklable piece of a source. Its bounds never depend on the number of workers."""
+
+    @property
+    def size(self) -> int:
+        """Its number of features, or an estimate where the catalogue is not exact."""
+
+    def read(self, lost: Counter[str]) -> Iterator[Batch]:
+        """Its features. A block that applies the selection only now counts the losses."""
+
+
+@dataclass(frozen=True)
+class HeldBlock:
+    """A block whose features are in memory."""
+
+    batches: tuple[Batch, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.batches))
+
+    def read(self, lost: Counter[str]) -> Iterator[Batch]:
+        return iter(self.batches)
+
+
+@dataclass
+class Catalogue:
+    """The selected features of a source. `chromosomes` are those that may occur, canonical."""
+
+    blocks: list[Block] = field(default_factory=list)
+    lost: Counter[str] = field(default_factory=Counter)
+    chromosomes: set[str] = field(default_factory=set)
+    exact: bool = True
+
+    @property
+    def size(self) -> int:
+        return sum(block.size for block in self.blocks)
+
+    def batches(self) -> Iterator[Batch]:
+        return (batch for block in self.blocks for batch in block.read(Counter()))
+
+
+@dataclass(frozen=True)
+class Source:
+    """An opened input.
+
+    `sample_table` holds the sex and the traits that came with the genotypes. `unmatched` are a
+    matrix's samples that were not read because the trait table lacks them.
+    """
+
+    format: str
+    paths: tuple[str, ...]
+    samples: Samples
+    catalogue: Callable[[Selection], Catalogue]
+    is_matrix: bool = False
+    sample_table: Table | None = None
+    unmatched: Samples | None = None
+    may_join_ids: bool = False
+    seconds_per_value: float = 1e-10  # the cost of reading, for forecasts

@@ -1,0 +1,117 @@
+"""Variant labels, and their division into blocks, for formats with random access."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from sqlr_cli.readers.selection import Selection
+from sqlr_cli.readers.source import ROW, Batch, Catalogue
+
+VARIANT = "_VARIANT"  # the record's index in its file
+ALLELE = "_ALLELE"  # which of the record's alleles is counted
+
+_LABELS = pa.schema({
+    "CHR": pa.string(), "BP": pa.int64(), "SNP": pa.string(), "A1": pa.string(), "A2": pa.string()
+})  # fmt: skip
+_BATCH_GENOTYPES = 1 << 26
+_MIN_BLOCKS = 16
+_MIN_BLOCK_SIZE = 256
+
+Decode = Callable[[pa.Table], Iterator[Batch]]  # picklable; reads the variants of some labels
+
+
+def batch_size(samples: int) -> int:
+    """Enough variants to repay the kernel's tables, and few enough to bound memory."""
+    return int(np.clip(_BATCH_GENOTYPES // samples // 512 * 512, 512, 8192))
+
+
+def variant_labels(*columns: Sequence[object] | pa.Array) -> pa.Table:
+    """A table of chromosome, position, name, counted allele and other allele."""
+    arrays = [pa.array(column, field.type) for column, field in zip(columns, _LABELS)]
+    return pa.Table.from_arrays(arrays, schema=_LABELS)
+
+
+def labels_by_allele(records: Iterable[tuple[int, str, int, str, Sequence[str]]]) -> pa.Table:
+    """A row for each alternative allele of (index, chromosome, position, name, alleles)."""
+    rows = []
+    for index, chromosome, position, name, alleles in records:
+        alleles = [*alleles, "."] if len(alleles) == 1 else list(alleles)
+        for k in range(1, len(alleles)):
+            others = ",".join(alleles[:k] + alleles[k + 1 :])
+            rows.append((chromosome, position, name, alleles[k], others, index, k))
+    *labels, variant, allele = zip(*rows) if rows else [()] * 7
+    table = variant_labels(*labels).append_column(VARIANT, pa.array(variant, pa.int64()))
+    return table.append_column(ALLELE, pa.array(allele, pa.int64()))
+
+
+@dataclass(frozen=True)
+class VariantBlock:
+    """Its labels are kept compressed, since the blocks of a large file all wait in memory."""
+
+    decode: Decode
+    size: int
+    packed_labels: pa.Buffer
+
+    @classmethod
+    def of(cls, decode: Decode, labels: pa.Table) -> "VariantBlock":
+        sink = pa.BufferOutputStream()
+        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+        with pa.ipc.new_stream(sink, labels.schema, options=options) as writer:
+            writer.write_table(labels.combine_chunks())
+        return cls(decode, len(labels), pa.py_buffer(sink.getvalue().to_pybytes()))
+
+    def labels(self) -> pa.Table:
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        labels = pa.ipc.open_stream(self.packed_labels, options=options).read_all()
+        return labels.append_column(ROW, pa.array(np.arange(len(labels))))
+
+    def read(self, lost: Counter[str]) -> Iterator[Batch]:
+        return self.decode(self.labels())
+
+
+def catalogue_variants(
+    chunks: Iterable[pa.Table],
+    selection: Selection,
+    decode: Decode,
+    samples: int,
+    batches_per_block: int = 4,
+) -> Catalogue:
+    """Divide the selected variants into blocks of equal size, smaller ones for a small file."""
+    catalogue = Catalogue()
+    size = batch_size(samples) * batches_per_block
+    waiting = None
+    for labels in chunks:
+        rows = selection.rows(labels, catalogue.lost)
+        labels = labels if len(rows) == len(labels) else labels.take(rows)
+        catalogue.chromosomes.update(selection.genome.canonical_column(labels["CHR"])[0].tolist())
+        waiting = labels if waiting is None else pa.concat_tables([waiting, labels])
+        if catalogue.blocks or len(waiting) >= _MIN_BLOCKS * size:
+            full = len(waiting) // size * size
+            catalogue.blocks += [VariantBlock.of(decode, x) for x in slices(waiting[:full], size)]
+            waiting = waiting[full:]
+    if waiting is not None:
+        if not catalogue.blocks:
+            size = max(_MIN_BLOCK_SIZE, -(-len(waiting) // _MIN_BLOCKS))
+        catalogue.blocks += [VariantBlock.of(decode, x) for x in slices(waiting, size)]
+    return catalogue
+
+
+def slices(labels: pa.Table, size: int) -> Iterator[pa.Table]:
+    return (labels.slice(start, size) for start in range(0, len(labels), size))
+
+
+def numbered(chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Give each record of a file its index."""
+    start = 0
+    for labels in chunks:
+        yield labels.append_column(VARIANT, pa.array(np.arange(start, start + len(labels))))
+        start += len(labels)
+
+
+def consecutive_runs(indices: np.ndarray) -> Iterator[tuple[int, int]]:
+    """The slices within which the indices rise by one."""
+    bounds = [0, *(np.flatnonzero(np.diff(indices) != 1) + 1).tolist(), len(indices)]
+    return zip(bounds, bounds[1:])

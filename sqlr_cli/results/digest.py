@@ -1,0 +1,72 @@
+"""What the summary and the run record say about a ranked result."""
+
+import json
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sqlr_cli.results.columns import SHAPE, label_names, public_table
+from sqlr_cli.results.peaks import TOP_HITS, distinct_peaks
+from sqlr_cli.results.store import KEY, Ranking
+from sqlr_cli.stats.laws import inflation
+from sqlr_cli.stats.status import Status
+
+_GENOME_WIDE = 5e-8
+_FAMILY_WISE = 0.05
+_CANDIDATES = 5000
+_HIT_COLUMNS = ("RANK", "N", "DF", "P", "MLOG10P", "Q", "P_NONLIN", "BETA_LIN", "P_LIN")
+
+
+class Digest:
+    """Sees every chunk of a ranking, in order."""
+
+    def __init__(self, ranking: Ranking, is_genotype: bool) -> None:
+        self._ranking = ranking
+        self._threshold = _GENOME_WIDE if is_genotype else _FAMILY_WISE / max(ranking.tested, 1)
+        self._counts: Counter[str] = Counter()
+        self._statuses = np.zeros(len(Status), int)
+        self._peaks: pa.Table | None = None
+        self._linear_only: pa.Table | None = None
+
+    def add(self, chunk: pa.Table) -> None:
+        sqlr, linear = (chunk[n].to_numpy() <= np.log(self._threshold) for n in (KEY, "LOG_P_LIN"))
+        for name, found in (("both", sqlr & linear), ("sqlr", sqlr), ("linear", linear)):
+            self._counts[name] += int(np.count_nonzero(found))
+        self._statuses += np.bincount(chunk["STATUS"].to_numpy(), minlength=len(Status))
+        self._peaks = _extended(self._peaks, chunk.filter(chunk[SHAPE].is_valid()))[:_CANDIDATES]
+        only = _extended(self._linear_only, chunk.filter(linear & ~sqlr))
+        self._linear_only = only.sort_by("LOG_P_LIN")[:TOP_HITS]
+
+    def describe(self) -> dict[str, Any]:
+        assert self._peaks is not None and self._linear_only is not None
+        peaks = self._peaks.take(distinct_peaks(self._peaks, np.arange(len(self._peaks))))
+        shapes = map(json.loads, peaks[SHAPE].to_pylist())
+        both = self._counts["both"]
+        return {
+            "tested": self._ranking.tested,
+            "untested": {s.name: int(self._statuses[s]) for s in Status if s and self._statuses[s]},
+            "lambda": {"sqlr": self._inflation(KEY), "linear": self._inflation("LOG_P_LIN")},
+            "significant": {
+                "threshold": self._threshold,
+                "both": both,
+                "sqlr_only": self._counts["sqlr"] - both,
+                "linear_only": self._counts["linear"] - both,
+            },
+            "top_hits": [{**hit, "shape": shape} for hit, shape in zip(_hits(peaks), shapes)],
+            "linear_only_hits": _hits(self._linear_only),
+        }
+
+    def _inflation(self, name: str) -> float:
+        log_p = self._ranking.column(name)
+        return inflation(log_p[~np.isnan(log_p)])
+
+
+def _extended(table: pa.Table | None, more: pa.Table) -> pa.Table:
+    return more if table is None else pa.concat_tables([table, more])
+
+
+def _hits(stored: pa.Table) -> list[dict[str, Any]]:
+    rows = public_table(stored).select([*label_names(stored)[:5], *_HIT_COLUMNS]).to_pylist()
+    return [{name: None if value != value else value for name, value in r.items()} for r in rows]

@@ -1,0 +1,140 @@
+"""Where results go. A file appears by rename, whole, or not at all."""
+
+import contextlib
+import errno
+import fcntl
+import gzip
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from sqlr_cli.errors import InputError, SqlrError
+from sqlr_cli.results import tsv
+
+STANDARD_OUTPUT = "-"
+_GZIP_LEVEL = 3
+
+
+def is_stream(out: str | None) -> bool:
+    """Whether `out` is no regular file: it then gets no run record and cannot be renamed."""
+    if out is None or out == STANDARD_OUTPUT:
+        return True
+    return out.startswith(("/dev/fd/", "/dev/std", "/proc/")) or (
+        os.path.exists(out) and not os.path.isfile(out) and not os.path.isdir(out)
+    )
+
+
+def record_path(out: str) -> str:
+    return f"{out}.json"
+
+
+def check_target(out: str | None, inputs: Iterable[str] = ()) -> None:
+    """Refuse, before the work starts, a target that cannot be written or that is an input."""
+    if out is None or is_stream(out):
+        return
+    folder = os.path.dirname(os.path.realpath(out))
+    if not out or out.endswith(os.sep) or os.path.isdir(out) or os.path.isdir(record_path(out)):
+        raise InputError(f"--out '{out}' names a folder. Give the name of a file.")
+    if not os.path.isdir(folder):
+        raise InputError(f"--out {out}: the folder {folder} does not exist. Create it first.")
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"--out {out}: the folder {folder} cannot be written to.")
+    for target in filter(os.path.exists, (out, record_path(out))):
+        if any(os.path.exists(path) and os.path.samefile(path, target) for path in inputs):
+            raise InputError(f"--out would overwrite the input {target}. Choose another name.")
+
+
+class Workspace:
+    """A folder for a job's unfinished files. `publish` moves the finished ones into place."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._staged: list[tuple[Path, str]] = []
+
+    def stage(self, target: str) -> Path:
+        """Where to write what will become `target`."""
+        target = os.path.realpath(target)
+        name = f"output-{os.getpid()}-{len(self._staged)}"
+        staged = self.folder / name
+        if os.stat(os.path.dirname(target)).st_dev != self.folder.stat().st_dev:
+            staged = Path(f"{target}.{name}.partial")  # a rename cannot cross file systems
+        self._staged.append((staged, target))
+        return staged
+
+    def stage_record(self, out: str | None, record: dict[str, Any]) -> None:
+        if out is None or is_stream(out):
+            return
+        text = json.dumps(record, indent=1, ensure_ascii=False, allow_nan=False)
+        self.stage(record_path(out)).write_text(text + "\n", "utf-8", "backslashreplace")
+
+    def publish(self) -> None:
+        """Last staged first: a result, which is what make looks at, follows its record."""
+        while self._staged:
+            os.replace(*self._staged.pop())
+
+    def discard(self) -> None:
+        for staged, _ in self._staged:
+            staged.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def workspace(out: str | None) -> Iterator[Workspace]:
+    """Beside `out`, and locked against other jobs; a temporary folder for a stream."""
+    with contextlib.ExitStack() as stack:
+        if out is None or is_stream(out):
+            folder = Path(tempfile.mkdtemp(prefix="sqlr-"))
+        else:
+            target = Path(os.path.realpath(out))
+            folder = target.with_name(f".{target.name[:200]}.sqlr")
+            stack.enter_context(_locked(folder, out))
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        space = Workspace(folder)
+        stack.callback(space.discard)
+        yield space
+        space.publish()
+
+
+def _locked(folder: Path, out: str) -> IO[str]:
+    busy = SqlrError(f"Another job is writing {out}. Wait for it, or choose another --out.")
+    folder.mkdir(exist_ok=True)
+    try:
+        lock = open(folder / "lock", "a")  # noqa: SIM115
+    except FileNotFoundError:  # the other job is removing the folder just now
+        raise busy from None
+    try:
+        fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        if error.errno in (errno.EACCES, errno.EAGAIN):  # other errors: no locks on this system
+            lock.close()
+            raise busy from None
+    return lock
+
+
+def encoder(out: str) -> Callable[[pa.Table, bool], Any]:
+    """Turns a chunk of rows into the bytes of `out`; the first chunk brings the header."""
+
+    def encode(table: pa.Table, is_first: bool) -> Any:
+        text = tsv.lines(table)
+        text = tsv.header_line(table.column_names) + text if is_first else text
+        # Chunks that are compressed apart, on several threads, still make one gzip file.
+        return gzip.compress(text, _GZIP_LEVEL, mtime=0) if out.endswith(".gz") and text else text
+
+    return encode
+
+
+def write_chunks(space: Workspace, out: str | None, chunks: Iterable[Any]) -> None:
+    """Without `out`, the chunks are only drawn."""
+    if out == STANDARD_OUTPUT:
+        sys.stdout.buffer.writelines(chunks)
+        sys.stdout.buffer.flush()
+        return
+    target = out or os.devnull
+    with open(target, "ab") if is_stream(target) else open(space.stage(target), "wb") as file:
+        file.writelines(chunks)

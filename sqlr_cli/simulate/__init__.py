@@ -1,0 +1,1 @@
+"""Seeded data with known effects."""

@@ -1,0 +1,138 @@
+"""The data sets of `sqlr simulate`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sqlr_cli.calls import pack
+from sqlr_cli.errors import InputError
+from sqlr_cli.options import Simulation
+from sqlr_cli.readers.bed import MAGIC
+from sqlr_cli.results import files, tsv
+from sqlr_cli.simulate.draws import CURVE_SHAPES, GENOTYPE_SHAPES, draw_counts, effect
+
+_NONCENTRALITY = 90  # of each planted effect: found by any test that can see its shape
+_MAX_SHARE = 0.2  # of the noise variance
+_CAUSAL_FREQUENCY = {"additive": 0.3, "recessive": 0.25, "overdominant": 0.5}
+_CHUNK_CELLS = 1 << 23
+_AUTOSOMES = 22
+_SPAN = 100_000_000  # base pairs of a chromosome
+
+
+def write_dataset(settings: Simulation) -> list[str]:
+    """Write the files, and return their names."""
+    folder = Path(settings.out)
+    folder.mkdir(parents=True, exist_ok=True)
+    with files.workspace(str(folder / "simulation")) as space:
+        data = _Dataset(settings, folder, space)
+        if settings.design in ("example", "genotypes"):
+            data.write_genotypes(settings.features or 2000)
+        if settings.design in ("example", "expression"):
+            data.write_expression(settings.features or 100)
+        data.write_tables()
+    return data.written
+
+
+class _Dataset:
+    def __init__(self, settings: Simulation, folder: Path, space: files.Workspace) -> None:
+        self._settings, self._folder, self._space = settings, folder, space
+        self._rng = np.random.default_rng(settings.seed)
+        self._n = n = settings.samples
+        self._ids = _numbered("S", np.arange(n))
+        self._sex = self._rng.integers(1, 3, n)
+        self._signal = np.zeros(n)
+        self._truth: list[dict[str, str]] = []
+        self.written: list[str] = []
+
+    def _stage(self, name: str) -> Path:
+        if (self._folder / name).exists():
+            raise InputError(f"{self._folder / name} exists. Remove it, or choose another --out.")
+        self.written.append(name)
+        return self._space.stage(str(self._folder / name))
+
+    def _write(
+        self, name: str, chunks: Iterator[pa.Table] | list[pa.Table], header: bool = True
+    ) -> None:
+        with open(self._stage(name), "wb") as file:
+            for number, table in enumerate(chunks):
+                file.write(tsv.header_line(table.column_names) if header and not number else b"")
+                file.write(tsv.lines(table))
+
+    def _chunks(self, features: int) -> Iterator[np.ndarray]:
+        size = max(1, _CHUNK_CELLS // self._n)
+        return (np.arange(start, min(start + size, features)) for start in range(0, features, size))
+
+    def _plant(self, name: str, shape: str, shaped: np.ndarray) -> None:
+        self._signal += np.sqrt(min(_NONCENTRALITY / self._n, _MAX_SHARE)) * shaped
+        self._truth.append({"FEATURE": name, "EFFECT": shape})
+
+    def write_genotypes(self, variants: int) -> None:
+        settings, rng = self._settings, self._rng
+        causal = dict(zip(_spread(variants, len(GENOTYPE_SHAPES)), GENOTYPE_SHAPES))
+        with open(self._stage("cohort.bed"), "wb") as bed:
+            bed.write(MAGIC)
+            for rows in self._chunks(variants):
+                frequency = rng.uniform(settings.min_maf, settings.max_maf, (len(rows), 1))
+                planted = {row - rows[0]: s for row, s in causal.items() if row in rows}
+                for row, shape in planted.items():
+                    frequency[row] = _CAUSAL_FREQUENCY[shape]
+                counts = draw_counts(rng, frequency, self._n, settings.missing)
+                for row, shape in planted.items():
+                    shaped = effect(GENOTYPE_SHAPES[shape], counts[row] % 3)
+                    self._plant(f"snp{rows[row] + 1}", shape, shaped)
+                bed.write(pack(counts).data)
+        self._write("cohort.bim", (_bim(rows, variants) for rows in self._chunks(variants)), False)
+        zeros = np.zeros(self._n, int)
+        fam = [self._ids, self._ids, zeros, zeros, self._sex, zeros - 9]
+        self._write("cohort.fam", [pa.table(fam, names=list("123456"))], header=False)
+
+    def write_expression(self, genes: int) -> None:
+        causal = dict(zip(_spread(genes, len(CURVE_SHAPES)), CURVE_SHAPES))
+
+        def table(rows: np.ndarray) -> pa.Table:
+            z = self._rng.normal(size=(len(rows), self._n))
+            for row in set(causal) & set(rows.tolist()):
+                shaped = effect(CURVE_SHAPES[causal[row]], z[row - rows[0]])
+                self._plant(f"gene{row + 1}", causal[row], shaped)
+            values = np.round(self._rng.uniform(4, 12, (len(rows), 1)) + z / 2, 3)
+            values[self._rng.random(values.shape) < self._settings.missing] = np.nan
+            return pa.table([_numbered("gene", rows), *values.T], ["gene", *self._ids.to_pylist()])
+
+        self._write("expression.tsv", map(table, self._chunks(genes)))
+
+    def write_tables(self) -> None:
+        rng, n, settings = self._rng, self._n, self._settings
+        age = rng.integers(40, 80, n)
+        covariates = {"age": age, "sex": self._sex, "site": rng.choice(["north", "south"], n)}
+        covariates |= {f"PC{k}": rng.normal(size=n) for k in range(1, settings.covariates - 2)}
+        covariates = dict(list(covariates.items())[: settings.covariates])
+        traits = {}
+        for number in range(1, settings.traits + 1):
+            trait = 50 + 0.02 * age + 0.3 * self._sex + rng.normal(size=n)
+            trait += self._signal if number == 1 else 0
+            trait[rng.random(n) < settings.missing_trait] = np.nan
+            traits["Y" if number == 1 else f"Y{number}"] = trait
+        ids = {"FID": self._ids, "IID": self._ids}
+        self._write("traits.tsv", [pa.table(ids | traits)])
+        if covariates:
+            self._write("covariates.tsv", [pa.table(ids | covariates)])
+        self._write("truth.tsv", [pa.Table.from_pylist(self._truth)])
+
+
+def _numbered(stem: str, rows: np.ndarray) -> pa.Array:
+    return pc.binary_join_element_wise(stem, pa.array(rows + 1).cast(pa.string()), "")
+
+
+def _spread(features: int, count: int) -> list[int]:
+    return [features * (2 * k + 1) // (2 * count) for k in range(count)]
+
+
+def _bim(rows: np.ndarray, variants: int) -> pa.Table:
+    each = -(-variants // _AUTOSOMES)
+    position = (rows % each + 1) * max(1, _SPAN // each)
+    alleles = [pa.repeat(allele, len(rows)) for allele in "AG"]
+    columns = [rows // each + 1, _numbered("snp", rows), 0 * rows, position, *alleles]
+    return pa.table(columns, names=list("123456"))

@@ -1,0 +1,1 @@
+"""The statistics. They see arrays only: no path, table or progress bar."""

@@ -1,0 +1,106 @@
+"""P_NONLIN: the curved levels, with the line moved into the null model.
+
+It must stay uniform when the effect is straight on the trait's own scale. Scoring bends such an
+effect, so a strong line is taken out of the trait before the scoring; and a wild feature value
+decides the line by itself, so those samples are left out.
+"""
+
+import numpy as np
+
+from sqlr_cli.stats.basis import project_off
+from sqlr_cli.stats.design import Fit, fit_columns
+from sqlr_cli.stats.levels import Levels, best_level, line_share
+from sqlr_cli.stats.null_model import NullModel
+from sqlr_cli.stats.sieves import Columns, Sieve
+
+_STRONG = 0.2  # n R2^2: about the noncentrality that scoring can lend to a curve
+_FULL_DISTORTION = 0.05  # a nearly normal trait is hardly bent, and needs a stronger line
+_SLOPE_ROUNDS = 12
+_SLOPE_TOLERANCE = 0.2  # the line that may remain, in standard errors
+_TAIL_SHARE = 0.02
+_WILD_DISTANCE = 0.5  # beyond the central range, in lengths of that range
+
+
+def log_p_curved(fit: Fit, levels: Levels) -> np.ndarray:
+    if len(levels.ends) == 1:
+        return np.full(len(fit.nu), np.nan)
+    return best_level(fit.without_line(), levels.without_line()).log_p
+
+
+def has_strong_line(model: NullModel, fit: Fit) -> np.ndarray:
+    if model.steps.raw_residuals:
+        return np.zeros(len(fit.nu), bool)
+    bend = min(1.0, model.distortion / _FULL_DISTORTION)
+    return (fit.nu * line_share(fit) ** 2 * bend > _STRONG) & fit.pivots[1:].any(axis=0)
+
+
+def fit_for_curves(
+    model: NullModel, sieve: Sieve, values: np.ndarray, columns: Columns, scored: Fit
+) -> Fit:
+    """`scored`, redone for the features that have wild values or a strong line."""
+    fit = _without_strong_lines(model, columns, scored)
+    if sieve.may_be_wild:
+        wild = wild_values(values)
+        if len(rows := np.flatnonzero(wild.any(axis=1))):
+            tame = sieve.columns(np.where(wild[rows], np.nan, values[rows]))
+            refit = fit_columns(model.scored, tame.values, tame.missing)
+            fit.table[:, rows] = _without_strong_lines(model, tame, refit).table
+    return fit
+
+
+def _without_strong_lines(model: NullModel, columns: Columns, scored: Fit) -> Fit:
+    table = scored.table.copy()
+    if len(rows := np.flatnonzero(has_strong_line(model, scored))):
+        strong = columns.take(rows)
+        responses = _scores_without_line(model, strong.values[:, 0])
+        table[:, rows] = fit_columns(model.scored, strong.values, strong.missing, responses).table
+    return Fit(table)
+
+
+def _scores_without_line(model: NullModel, lines: np.ndarray) -> np.ndarray:
+    """Find the slopes that leave the scores uncorrelated with the lines, by guarded secants."""
+    directions = project_off(model.scored.basis, model.scored.weigh(lines))
+    lengths = np.linalg.norm(directions, axis=1)
+    directions /= lengths[:, None]
+    scores = np.tile(model.scored.residual, (len(lines), 1))
+    left = _t_statistics(scores, directions)
+    quartiles = np.quantile(model.own_residual, [0.25, 0.75])
+    slope = np.zeros(len(lines))
+    step = left / np.sqrt(1 + left**2 / lines.shape[1]) * np.ptp(quartiles) / 1.349 / lengths
+    low, high = np.full(len(lines), -np.inf), np.full(len(lines), np.inf)
+    rows = np.arange(len(lines))
+    for _ in range(_SLOPE_ROUNDS):
+        low, high = np.where(left > 0, slope, low), np.where(left > 0, high, slope)
+        with np.errstate(invalid="ignore"):
+            inside = (slope + step > low) & (slope + step < high)
+            fallback = np.where(np.isfinite(high - low), (low + high) / 2 - slope, slope)
+        step = np.where(inside, step, fallback)
+        slope, before = slope + step, left
+        scores[rows] = model.rescore(model.untied - slope[:, None] * lines[rows])
+        left = _t_statistics(scores[rows], directions[rows])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            step = step * np.clip(left / (before - left), -4, 4)
+        again = np.abs(left) > _SLOPE_TOLERANCE
+        rows, slope, step, left, low, high = (
+            x[again] for x in (rows, slope, step, left, low, high)
+        )
+        if not len(rows):
+            break
+    return scores
+
+
+def _t_statistics(scores: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    along = np.einsum("ij,ij->i", scores, directions)
+    total = np.einsum("ij,ij->i", scores, scores)
+    return along / np.sqrt(np.maximum(total - along**2, 1e-12) / scores.shape[1])
+
+
+def wild_values(values: np.ndarray) -> np.ndarray:
+    """Mark the values far beyond the central 96% of their row: past 4 SDs for a normal feature."""
+    ordered = np.sort(values, axis=1)
+    last = np.maximum(np.count_nonzero(values == values, axis=1) - 1, 0)
+    inner = np.minimum(np.ceil(_TAIL_SHARE * last).astype(int), last)
+    rows = np.arange(len(values))
+    low, high = ordered[rows, inner], ordered[rows, last - inner]
+    margin = np.where(high > low, _WILD_DISTANCE * (high - low), np.inf)
+    return (values < (low - margin)[:, None]) | (values > (high + margin)[:, None])

@@ -1,0 +1,156 @@
+"""A fitted null model as least squares sees it, and the nested fits of features against it."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlr_cli.kernels.dense import inner_products
+from sqlr_cli.kernels.elimination import WIDTH_STEP, factor_features
+from sqlr_cli.kernels.vectors import aligned_zeros
+
+_GATHERED_ROWS = 128  # missing samples handled at once, so that their rows stay in cache
+
+
+@dataclass(frozen=True)
+class Design:
+    """An orthonormal null basis and a residual orthogonal to it.
+
+    `rows` holds them sample by sample, padded to whole vectors. Features are multiplied by
+    `weight`, the inverse SD of each sample, where there is one.
+    """
+
+    rows: np.ndarray
+    rank: int
+    weight: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls, basis: np.ndarray, residual: np.ndarray, weight: np.ndarray | None = None
+    ) -> "Design":
+        rank = len(basis)
+        rows = aligned_zeros((len(residual), _padded(rank + 1)), float)
+        rows[:, :rank], rows[:, rank] = basis.T, residual
+        return cls(rows, rank, weight)
+
+    @property
+    def basis(self) -> np.ndarray:
+        return self.rows[:, : self.rank].T
+
+    @property
+    def residual(self) -> np.ndarray:
+        return self.rows[:, self.rank]
+
+    @functools.cached_property
+    def total(self) -> float:
+        return float(self.residual @ self.residual)
+
+    def weigh(self, columns: np.ndarray) -> np.ndarray:
+        return columns if self.weight is None else columns * self.weight
+
+
+@dataclass(frozen=True)
+class Missing:
+    """A row of bits for each feature, and the sample that each bit stands for."""
+
+    bits: np.ndarray
+    row_of_bit: np.ndarray
+
+    @classmethod
+    def where(cls, is_missing: np.ndarray) -> "Missing":
+        m, n = is_missing.shape
+        packed = np.zeros((m, -(-n // 64) * 8), np.uint8)
+        packed[:, : -(-n // 8)] = np.packbits(is_missing, axis=1, bitorder="little")
+        return cls(packed.view(np.uint64), np.arange(n))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Each feature's sieve columns, orthogonalised in order. The last axis is the feature."""
+
+    table: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return (len(self.table) - 3) // 2
+
+    @property
+    def pivots(self) -> np.ndarray:
+        """The length of what each column adds: 0 when it adds no rank."""
+        return self.table[: self.size]
+
+    @property
+    def components(self) -> np.ndarray:
+        """The null residual's coordinate along what each column adds."""
+        return self.table[self.size : 2 * self.size]
+
+    @property
+    def residual_ss(self) -> np.ndarray:
+        return self.table[-3]
+
+    @property
+    def nu(self) -> np.ndarray:
+        """The null model's residual df among the feature's samples."""
+        return self.table[-2]
+
+    @property
+    def smallest_share(self) -> np.ndarray:
+        """Near 0 when the fit came from a small difference of large cross-products."""
+        return self.table[-1]
+
+    def without_line(self) -> "Fit":
+        """The same fit with the first column moved into the null model."""
+        table = np.delete(self.table, [0, self.size], axis=0)
+        table[-2] -= self.pivots[0] > 0
+        return Fit(table)
+
+
+def fit_products(
+    design: Design,
+    cross: np.ndarray,
+    squares: np.ndarray,
+    missing: Missing,
+    responses: np.ndarray | None = None,
+) -> Fit:
+    """Fit from X'[basis, residual] and X'X, where X is a feature's weighted sieve."""
+    m, d, _ = squares.shape
+    k, (n, width) = design.rank, design.rows.shape
+    size = _padded(k + d + 1)
+    totals = np.full(m, design.total) if responses is None else np.sum(responses**2, axis=1)
+    table = np.empty((2 * d + 3, m))
+    factor_features(
+        design.rows,
+        np.empty((0, n)) if responses is None else responses,
+        totals,
+        np.ascontiguousarray(cross).reshape(m * d, k + 1),
+        np.ascontiguousarray(squares),
+        missing.bits,
+        missing.row_of_bit,
+        aligned_zeros((size, size), float),
+        aligned_zeros((max(k, _GATHERED_ROWS), width), float),
+        np.empty(size),
+        np.empty(n, np.int64),
+        table,
+    )
+    return Fit(table)
+
+
+def fit_columns(
+    design: Design, columns: np.ndarray, missing: Missing, responses: np.ndarray | None = None
+) -> Fit:
+    """Fit dense sieves [feature, column, sample], which are zero at their missing samples.
+
+    `responses` gives each feature a residual of its own, orthogonal to the basis.
+    """
+    m, d, n = columns.shape
+    columns = np.ascontiguousarray(design.weigh(columns))
+    cross = (columns.reshape(m * d, n) @ design.rows[:, : design.rank + 1]).reshape(m, d, -1)
+    if responses is not None:
+        cross[:, :, -1] = np.einsum("fcs,fs->fc", columns, responses)
+    squares = np.empty((m, d, d))
+    inner_products(columns, squares)
+    return fit_products(design, cross, squares, missing, responses)
+
+
+def _padded(width: int) -> int:
+    return -(-width // WIDTH_STEP) * WIDTH_STEP

@@ -1,0 +1,67 @@
+"""What describes a feature among the samples used, and the filters on that."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlr_cli.filtering import passing_rows
+from sqlr_cli.kernels.dense import dosage_moments
+from sqlr_cli.stats.packed_sieve import Counts
+
+_SLACK = 1e-9  # a frequency exactly at a threshold passes, whatever the rounding
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Of `samples`, those observed; for genotypes the count of A1; for dosages their quality."""
+
+    samples: int
+    n: np.ndarray
+    alleles: np.ndarray
+    info: np.ndarray | float = 1.0
+
+    @classmethod
+    def of_calls(cls, counts: Counts, samples: int) -> "Tally":
+        return cls(samples, counts.n, counts.alleles)
+
+    @classmethod
+    def of_values(cls, values: np.ndarray) -> "Tally":
+        n = np.count_nonzero(values == values, axis=1)
+        return cls(values.shape[1], n, np.zeros(len(values)))
+
+    @classmethod
+    def of_dosages(cls, dosages: np.ndarray) -> "Tally":
+        """The quality is MaCH's r2: the dosages' variance over that of true genotypes."""
+        n, total, squares = moments = np.empty((3, len(dosages)))
+        dosage_moments(dosages, moments)
+        mean = total / np.maximum(n, 1)
+        expected = np.maximum(n * mean * (1 - mean / 2), 1e-300)
+        return cls(dosages.shape[1], n, total, (squares - total * mean) / expected)
+
+    @property
+    def frequency(self) -> np.ndarray:
+        return self.alleles / np.where(self.n > 0, 2 * self.n, np.nan)
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    geno: float | None = None
+    maf: float | None = None
+    mac: float | None = None
+    min_info: float | None = None
+
+    def rows(self, tally: Tally, lost: Counter[str]) -> np.ndarray:
+        return passing_rows(len(tally.n), self._tests(tally), lost)
+
+    def _tests(self, tally: Tally) -> Iterator[tuple[str, np.ndarray]]:
+        minor = np.minimum(tally.alleles, 2 * tally.n - tally.alleles) + _SLACK
+        if self.geno is not None:
+            yield "--geno", tally.samples - tally.n <= self.geno * tally.samples + _SLACK
+        if self.maf is not None:
+            yield "--maf", minor >= self.maf * 2 * np.maximum(tally.n, 1)
+        if self.mac is not None:
+            yield "--mac", minor >= self.mac
+        if self.min_info is not None:
+            yield "--min-info", np.broadcast_to(tally.info >= self.min_info, tally.n.shape)

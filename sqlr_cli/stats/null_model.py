@@ -1,0 +1,157 @@
+"""The null model of a quantitative trait.
+
+SQLR's law is exact for normal errors of equal variance. Four steps make the errors so:
+1. the trait becomes its normal scores;
+2. the mean grows curves and products of the covariates;
+3. the log variance is modelled on the same candidates, and everything is divided by the SD;
+4. the residuals become their normal scores, and the model is projected out again.
+The F-test takes none of them.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlr_cli.errors import InputError
+from sqlr_cli.stats.basis import intercept, orthonormalise, project_off, standardise
+from sqlr_cli.stats.design import Design
+from sqlr_cli.stats.growth import Growth
+from sqlr_cli.stats.scores import normal_scores
+from sqlr_cli.stats.terms import Candidates, Covariate, linear_basis
+from sqlr_cli.stats.ties import Ties
+
+_SCORING_ROUNDS = 3
+_VARIANCE_ROUNDS = 20
+_LENIENT_SAMPLES = 30
+_FLAT = 0.2  # the remaining trend of the variance, in standard errors
+_MAX_LOG_VARIANCE = np.log(400)  # relative to the median sample
+
+
+@dataclass(frozen=True)
+class Steps:
+    """What the four steps did."""
+
+    raw_residuals: bool
+    tied_samples: int
+    mean_terms: list[str]
+    variance_terms: list[str]
+    sd_ratio: float
+
+
+@dataclass(frozen=True)
+class NullModel:
+    """`linear` serves the F-test, in the trait's SDs; `scored` serves SQLR.
+
+    `untied` is the standardised trait on the scale on which an effect counts as straight.
+    """
+
+    linear: Design
+    scored: Design
+    trait_sd: float
+    untied: np.ndarray
+    steps: Steps
+
+    def rescore(self, traits: np.ndarray) -> np.ndarray:
+        """Residual scores of other traits, under this model's terms and weights."""
+        return residual_scores(self.scored.basis, self.scored.weigh(normal_scores(traits)), 1)
+
+    @functools.cached_property
+    def own_residual(self) -> np.ndarray:
+        """The weighted residual of the trait without any scoring."""
+        return project_off(self.scored.basis, self.scored.weigh(self.untied))
+
+    @functools.cached_property
+    def distortion(self) -> float:
+        """The share of the scored residual that is not linear in the trait."""
+        own = self.own_residual
+        return float(1 - (own @ self.scored.residual) ** 2 / (own @ own * self.scored.total))
+
+
+def fit_null_model(
+    trait: np.ndarray,
+    covariates: Sequence[Covariate],
+    uniforms: Callable[[np.ndarray], np.ndarray],
+    raw_residuals: bool = False,
+) -> NullModel:
+    """Fit the model. `uniforms` gives the samples asked for the numbers that break their ties."""
+    n, y = len(trait), standardise(trait)
+    sd = float(np.ptp(trait) / np.ptp(y))
+    basis, _ = linear_basis(covariates, n)
+    linear = Design.of(basis, project_off(basis, y))
+    if linear.total < 1e-12 * n:
+        raise InputError("The covariates determine the trait exactly. Drop the one that copies it.")
+    candidates = Candidates(covariates, n)
+    mean = Growth(basis, candidates)
+    threshold = functools.partial(mean_threshold, n - len(basis))
+    if raw_residuals:
+        mean.grow(y, threshold)
+        scored = Design.of(mean.basis, project_off(mean.basis, y))
+        return NullModel(linear, scored, sd, y, Steps(True, 0, _names(mean), [], 1.0))
+
+    ties = Ties(trait, uniforms)
+    scores = ties.draw(basis, ties.midscores)
+    mean.grow(scores, threshold)
+    if len(ties.samples) and mean.terms:
+        scores = ties.draw(mean.basis, scores)
+        mean.grow(scores, threshold)
+    variance = _choose_variance_terms(mean.basis, scores, candidates)
+    scored = _equalise_variance(mean.basis, scores, variance.basis)
+    sd_ratio = 1.0 if scored.weight is None else float(scored.weight.max() / scored.weight.min())
+    steps = Steps(False, len(ties.samples), _names(mean), _names(variance), sd_ratio)
+    return NullModel(linear, scored, sd, standardise(ties.untied_trait(scores)), steps)
+
+
+def mean_threshold(nu: int, added: int, candidates: int) -> float:
+    """Lenient while df are plentiful; noise terms would otherwise cost a small study its power."""
+    return 0.01 if added < nu // 200 else min(0.01, 0.1 / candidates)
+
+
+def residual_scores(basis: np.ndarray, values: np.ndarray, rounds: int) -> np.ndarray:
+    residual = project_off(basis, values)
+    for _ in range(rounds):
+        residual = project_off(basis, normal_scores(residual))
+    return residual
+
+
+def _names(growth: Growth) -> list[str]:
+    return [term.name for term in growth.terms]
+
+
+def _squared_studentised(basis: np.ndarray, residual: np.ndarray) -> np.ndarray:
+    """Scaled to mean 1. A sample that the model fits exactly says nothing, and takes the mean."""
+    free = 1 - np.einsum("ij,ij->j", basis, basis)
+    informative = free > 1e-6
+    squares = residual**2 / np.maximum(free, 1e-6)
+    return np.where(informative, squares / squares[informative].mean(), 1.0)
+
+
+def _choose_variance_terms(basis: np.ndarray, scores: np.ndarray, candidates: Candidates) -> Growth:
+    sizes = np.sqrt(_squared_studentised(basis, project_off(basis, scores)))
+    response, plain = normal_scores(sizes), candidates.covariates
+    variance = Growth(intercept(len(scores)), candidates)
+    # In a small sample even a fourfold variance is hard to tell, yet it inflates the test. So the
+    # covariates themselves go first, on terms that tighten as the sample grows.
+    lenient = min(0.2, _LENIENT_SAMPLES / len(scores) / max(plain, 1))
+    variance.grow(response, lambda *_: lenient, among_first=plain)
+    variance.grow(response, lambda _, count: 0.2 / count)
+    return variance
+
+
+def _equalise_variance(basis: np.ndarray, scores: np.ndarray, terms: np.ndarray) -> Design:
+    """Alternate steps 3 and 4 until the final scores' variance is flat along `terms`."""
+    weighted, weight, log_variance = basis, None, np.zeros(len(scores))
+    residual = residual_scores(basis, scores, _SCORING_ROUNDS)
+    for _ in range(_VARIANCE_ROUNDS if len(terms) > 1 else 0):
+        # Fisher scoring for a log-linear variance; a squared normal has variance 2.
+        trend = terms @ (_squared_studentised(weighted, residual) - 1)
+        if np.linalg.norm(trend) < _FLAT * np.sqrt(2):
+            break
+        log_variance += np.clip(trend @ terms, -1, 1)
+        log_variance -= np.median(log_variance)
+        log_variance = np.clip(log_variance, -_MAX_LOG_VARIANCE, _MAX_LOG_VARIANCE)
+        weight = np.exp(-log_variance / 2)
+        weighted = orthonormalise(basis * weight)[0]
+        residual = residual_scores(weighted, scores * weight, _SCORING_ROUNDS)
+    return Design.of(weighted, residual, weight)

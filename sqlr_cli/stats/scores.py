@@ -1,0 +1,33 @@
+"""Ranks and normal scores."""
+
+import functools
+
+import numpy as np
+from scipy import special
+
+from sqlr_cli.kernels.ranks import double_midranks
+
+_TIE_TOLERANCE = 1e-9  # in SDs: residuals that differ by less differ by rounding alone
+
+
+def doubled_ranks(values: np.ndarray, tolerance: np.ndarray | float = 0.0) -> np.ndarray:
+    """Twice the midranks, from 0, of each row. NaNs come last."""
+    values = np.ascontiguousarray(values)
+    has_nan = np.isnan(values.sum())
+    # NumPy's fast sort gives up on rows that hold a NaN.
+    order = np.argsort(np.where(np.isnan(values), np.inf, values) if has_nan else values, axis=1)
+    ranks = np.empty(values.shape, np.int64)
+    double_midranks(values, order, np.zeros(len(values)) + tolerance, ranks)
+    return ranks
+
+
+def normal_scores(values: np.ndarray) -> np.ndarray:
+    """Phi^-1((rank - 1/2) / n) along the last axis."""
+    rows = np.atleast_2d(values)
+    ranks = doubled_ranks(rows, _TIE_TOLERANCE * rows.std(axis=1))
+    return score_of_doubled_rank(rows.shape[1])[ranks].reshape(values.shape)
+
+
+@functools.lru_cache(maxsize=4)
+def score_of_doubled_rank(n: int) -> np.ndarray:
+    return special.ndtri(np.arange(1, 2 * n) / (2 * n))

@@ -1,0 +1,58 @@
+"""The dense sieve of each kind of feature: its columns, line first, and their levels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlr_cli.kernels.dense import fill_heterozygosity, fill_lines
+from sqlr_cli.stats.design import Missing
+from sqlr_cli.stats.hidden_layer import DIRECTIONS, fill_directions
+from sqlr_cli.stats.levels import CONTINUOUS, GENOTYPE, Levels
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Sieves [feature, column, sample], zero where a feature is missing.
+
+    The line is centred and scaled, so that no offset or unit costs precision. `unit` is the
+    feature's change for one unit of the line: 0 for a constant.
+    """
+
+    values: np.ndarray
+    missing: Missing
+    unit: np.ndarray
+    n: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Columns":
+        missing = Missing(self.missing.bits[rows], self.missing.row_of_bit)
+        return Columns(self.values[rows], missing, self.unit[rows], self.n[rows])
+
+
+@dataclass(frozen=True)
+class Sieve:
+    """`fill` writes the curves of values [feature, sample] to out[feature, 1:, sample].
+
+    The F-test fits the first `linear_size` columns.
+    """
+
+    levels: Levels
+    fill: Callable[[np.ndarray, np.ndarray], None]
+    linear_size: int
+    may_be_wild: bool
+
+    def columns(self, values: np.ndarray) -> Columns:
+        values = np.ascontiguousarray(values, float)
+        m, n = values.shape
+        out, unit, counts = np.empty((m, self.levels.ends[-1], n)), np.empty(m), np.empty(m, int)
+        fill_lines(values, out, unit, counts)
+        self.fill(values, out)
+        return Columns(out, Missing.where(np.isnan(values)), unit, counts)
+
+
+def _fill_hidden_layer(values: np.ndarray, out: np.ndarray) -> None:
+    fill_directions(values, out, out.shape[1] - DIRECTIONS)
+
+
+DOSAGE_SIEVE = Sieve(GENOTYPE, fill_heterozygosity, linear_size=2, may_be_wild=False)
+CONTINUOUS_SIEVE = Sieve(CONTINUOUS, _fill_hidden_layer, linear_size=1, may_be_wild=True)

@@ -1,0 +1,1 @@
+"""Statistical checks of sqlr: `make validate`."""
