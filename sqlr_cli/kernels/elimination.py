@@ -13,10 +13,12 @@ import numpy as np
 from numba import types
 
 from sqlr_cli.kernels.jit import helper, kernel, reads, writes
-from sqlr_cli.kernels.vectors import add_scaled, count_bits, load, lowest_bit, store
+from sqlr_cli.kernels.vectors import count_bits, load, lowest_bit, prefetch, store, subtract_scaled
 
 RANK_TOLERANCE = 1e-10  # a column adds no rank when less of its sum of squares is left
 WIDTH_STEP = 8  # float64 columns in a vector
+_AHEAD = 16  # rows that are asked for before they are needed
+_TOP_BIT = np.uint64(1 << 63)
 
 
 @helper
@@ -46,41 +48,52 @@ def _list_samples(
     count = 0
     for index in range(missing.shape[1]):
         word = missing[feature, index]
-        for _ in range(count_bits(word)):
-            out[count] = row_of_bit[64 * index + lowest_bit(word)]
-            word &= word - np.uint64(1)
-            count += 1
+        end = count + count_bits(word)
+        # Two bits are written whether set or not, which spares most words a mispredicted branch.
+        while True:
+            for _ in range(2):
+                out[count] = 64 * index + lowest_bit(word | _TOP_BIT)
+                word &= word - np.uint64(1)
+                count += 1
+            if count >= end:
+                break
+        count = end
+    for at in range(count):
+        out[at] = row_of_bit[out[at]]
     return count
 
 
 @helper
 def _subtract_outer_products(gram: np.ndarray, rows: np.ndarray, count: int, size: int) -> None:
-    """gram -= rows'rows in the lower triangle, four lines of it at a time."""
+    """gram -= rows'rows in the lower triangle. Eight lines at a time keep the adders busy."""
     width, stride = rows.shape[1], gram.shape[1]
-    for i in range(0, size, 4):
-        for j in range(0, i + 4, WIDTH_STEP):
+    for i in range(0, size, WIDTH_STEP):
+        for j in range(0, i + 1, WIDTH_STEP):
             at = i * stride + j
             a, b = load(gram, at), load(gram, at + stride)
             c, d = load(gram, at + 2 * stride), load(gram, at + 3 * stride)
-            for row in range(count):
-                part = load(rows, row * width + j)
-                a, b = add_scaled(a, -rows[row, i], part), add_scaled(b, -rows[row, i + 1], part)
-                c = add_scaled(c, -rows[row, i + 2], part)
-                d = add_scaled(d, -rows[row, i + 3], part)
-            store(gram, at, a)
-            store(gram, at + stride, b)
-            store(gram, at + 2 * stride, c)
-            store(gram, at + 3 * stride, d)
+            e, f = load(gram, at + 4 * stride), load(gram, at + 5 * stride)
+            g, h = load(gram, at + 6 * stride), load(gram, at + 7 * stride)
+            for start in range(0, count * width, width):
+                v, s = load(rows, start + j), start + i
+                a, b = subtract_scaled(a, rows, s, v), subtract_scaled(b, rows, s + 1, v)
+                c, d = subtract_scaled(c, rows, s + 2, v), subtract_scaled(d, rows, s + 3, v)
+                e, f = subtract_scaled(e, rows, s + 4, v), subtract_scaled(f, rows, s + 5, v)
+                g, h = subtract_scaled(g, rows, s + 6, v), subtract_scaled(h, rows, s + 7, v)
+            for line, total in enumerate((a, b, c, d, e, f, g, h)):
+                store(gram, at + line * stride, total)
 
 
 @helper
 def _gather(
-    rows: np.ndarray, samples: np.ndarray, start: int, stop: int, gathered: np.ndarray
+    rows: np.ndarray, samples: np.ndarray, start: int, stop: int, end: int, gathered: np.ndarray
 ) -> None:
     width = rows.shape[1]
     for at in range(start, stop):
+        here, ahead = samples[at] * width, samples[min(at + _AHEAD, end - 1)] * width
         for j in range(0, width, WIDTH_STEP):
-            store(gathered, (at - start) * width + j, load(rows, samples[at] * width + j))
+            prefetch(rows, ahead + j)
+            store(gathered, (at - start) * width + j, load(rows, here + j))
 
 
 @helper
@@ -148,7 +161,7 @@ def factor_features(
                     gram[i, j] = 0.0
         for start in range(0, count, len(lost)):
             stop = min(count, start + len(lost))
-            _gather(rows, samples, start, stop, lost)
+            _gather(rows, samples, start, stop, count, lost)
             for at in range(start, stop if len(responses) else start):
                 lost[at - start, k] = responses[feature, samples[at]]
             if by_basis:

@@ -32,10 +32,14 @@ class VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, lanes))
 
 
+def _element(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+
+
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
     vector = context.get_value_type(Vector(array_type.dtype))
-    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
+    element = _element(context, builder, array_type, array, index)
+    return builder.bitcast(element, vector.as_pointer())
 
 
 @intrinsic
@@ -62,18 +66,33 @@ def add_integers(_: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
-def add_scaled(_: Any, total: Any, factor: Any, vector: Any) -> Any:
-    """total + factor * vector, for floats and a scalar factor."""
+def subtract_scaled(_: Any, total: Any, array: Any, index: Any, vector: Any) -> Any:
+    """total - array.flat[index] * vector, for floats."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = args[2].type
-        first = builder.insert_element(ir.Constant(lanes, None), args[1], ir.IntType(32)(0))
+        lanes = args[3].type
+        factor = builder.load(_element(context, builder, array, *args[1:3]))
+        first = builder.insert_element(ir.Constant(lanes, None), factor, ir.IntType(32)(0))
         everywhere = ir.Constant(ir.VectorType(ir.IntType(32), lanes.count), None)
         repeated = builder.shuffle_vector(first, first, everywhere)
-        product = builder.fmul(repeated, args[2], flags=("contract",))
-        return builder.fadd(args[0], product, flags=("contract",))
+        product = builder.fmul(repeated, args[3], flags=("contract",))
+        return builder.fsub(args[0], product, flags=("contract",))
 
-    return total(total, vector.dtype, vector), emit
+    return total(total, array, types.int64, vector), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring the cache line at a flat index near, for reading."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        address = builder.bitcast(_element(context, builder, array, *args), pointer)
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [address, number(0), number(3), number(1)])
+
+    return types.void(array, types.int64), emit
 
 
 @intrinsic

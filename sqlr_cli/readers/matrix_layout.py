@@ -7,6 +7,7 @@ A few rules serve every layout:
   the annotation columns, or at the first row of numbers.
 """
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -98,8 +99,7 @@ def _skip_sample_rows(
     head: Rows, start: int, names: list[str], samples: np.ndarray
 ) -> tuple[int, list[str]]:
     """Where the values start, and the column names, which a later row may complete."""
-    leading = range(1, samples[0] if len(samples) else 0)
-    unnamed = [i for i in leading if not names[i]]
+    unnamed = list(itertools.takewhile(lambda i: not names[i], range(1, len(names))))
     skip = start
     for index in range(start, min(len(head), start + _MAX_SAMPLE_ROWS)):
         row = head.row(index)
@@ -109,8 +109,7 @@ def _skip_sample_rows(
         if any(row[i] for i in unnamed):
             if share > 0 or not all(row[i] for i in unnamed):
                 break
-            later = set(samples.tolist()) | {i for i in range(leading.stop, len(names)) if names[i]}
-            return index + 1, [names[i] if i in later else row[i] for i in range(len(names))]
+            return index + 1, row[: len(unnamed) + 1] + names[len(unnamed) + 1 :]
         if share == 0 and skip == index:
             skip += 1
         elif not unnamed:

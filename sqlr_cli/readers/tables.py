@@ -68,7 +68,7 @@ class TableReader:
 
     def _row_of_ids(self, head: Rows, header: Header) -> int | None:
         """The header row of a table that has its samples in columns."""
-        if self.known is None or header.fid is not None or header.width < 4:
+        if self.known is None or (header.names and header.fid is not None) or header.width < 4:
             return None
         row = max(header.skip - 1, 0) if header.names else header.skip
         down = count_known(head[head.widths > header.iid].column(header.iid), self.known)

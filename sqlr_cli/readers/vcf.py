@@ -59,7 +59,7 @@ def open_vcf(path: str) -> Source:
 def _open(path: str) -> Any:
     cyvcf2 = import_extra("cyvcf2", "vcf", "--vcf")
     cyvcf2.cyvcf2.set_htslib_log_level(0)
-    return cyvcf2.VCF(os.path.abspath(path), lazy=True)
+    return cyvcf2.VCF(os.path.abspath(path))
 
 
 @functools.lru_cache(maxsize=1)

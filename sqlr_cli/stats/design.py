@@ -129,7 +129,7 @@ def fit_products(
         aligned_zeros((size, size), float),
         aligned_zeros((max(k, _GATHERED_ROWS), width), float),
         np.empty(size),
-        np.empty(n, np.int64),
+        np.empty(n + 2, np.int64),
         table,
     )
     return Fit(table)

@@ -10,8 +10,9 @@ from sqlr_cli.kernels.tails import log_beta_tails
 
 _NODES = 1021
 _LATTICE = (1, 374, 220, 421, 149)  # a rank-1 lattice: a coordinate for each ratio of two levels
-# rho is tabulated on 1 / (1 + sqrt(-log(t max w))), from t = 1e-290 up to where P = 1.
-_GRID = np.linspace(0.0372, 1, 33)
+# rho is tabulated at these values of log(t max w), from about 1e-290 up to where P = 1.
+_GRID = -((1 / np.linspace(0.0372, 1, 41) - 1) ** 2)
+_FAR = -1e5  # rho has crept up to 1 by here
 
 
 def log_share_tail(odds: ArrayLike, df: ArrayLike, nu: ArrayLike) -> np.ndarray:
@@ -32,21 +33,24 @@ def log_p_of_best(
     """log of the null probability that min p_k / w_k is as small as t: P = t rho(t)."""
     if len(dfs) == 1:
         return log_t
-    position = 1 / (1 + np.sqrt(np.maximum(-log_t - np.log(max(weights)), 0)))
     # rho is nearly free of nu, so half an octave of nu shares a table.
     half_octaves = np.ceil(2 * np.log2(nu)).astype(int)
     log_p = np.empty_like(log_t)
     for step in np.flatnonzero(np.bincount(half_octaves)):
         rows = half_octaves == step
         table = _log_rho_table(dfs, weights, 2 ** (step / 2))
-        log_p[rows] = log_t[rows] + np.interp(position[rows], np.r_[0, _GRID], table)
+        log_p[rows] = log_t[rows] + np.interp(log_t[rows], *table)
     return np.minimum(log_p, 0)
 
 
 @functools.cache
-def _log_rho_table(dfs: tuple[int, ...], weights: tuple[float, ...], nu: float) -> np.ndarray:
-    t = np.exp(-((1 / _GRID[:-1] - 1) ** 2)) / max(weights)
-    return np.log(np.r_[1, rho(t, dfs, weights, nu), max(weights)])
+def _log_rho_table(
+    dfs: tuple[int, ...], weights: tuple[float, ...], nu: float
+) -> tuple[np.ndarray, np.ndarray]:
+    log_t = _GRID - np.log(max(weights))
+    log_p = np.r_[log_t[:-1] + np.log(rho(np.exp(log_t[:-1]), dfs, weights, nu)), 0]
+    rising = np.minimum.accumulate(log_p[::-1])[::-1]  # despite the quadrature's error near 1
+    return np.r_[_FAR, log_t], np.r_[0, rising - log_t]
 
 
 def rho(t: np.ndarray, dfs: tuple[int, ...], weights: tuple[float, ...], nu: float) -> np.ndarray:

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-pandas-plink lint validate bench
+
+demo: $(VENV)/installed
+	mkdir -p build
+	$(BIN)/sqlr scan --bfile example_data/cohort --pheno example_data/traits.tsv \
+		--covar example_data/covariates.tsv --out build/demo.tsv
+
+test: $(VENV)/installed-dev
+	$(BIN)/pytest
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# ONLY=word picks the checks or the cases whose names hold that word.
+validate: $(VENV)/installed-dev
+	$(BIN)/python -m validation $(ONLY)
+
+bench: $(VENV)/installed-dev
+	$(BIN)/python -m benchmarks $(ONLY)
+
+# An installed wheel with no optional reader, on the oldest libraries that we support.
+test-pandas-plink:
+	$(PYTHON) -m venv $(VENV)-pandas-plink
+	$(VENV)-pandas-plink/bin/pip install --quiet --constraint .ci/oldest.txt ".[pandas-plink,test]"
+	$(VENV)-pandas-plink/bin/pytest
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[plots]"
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@ $(VENV)/installed

@@ -1,0 +1,1 @@
+"""Whole-process timings of sqlr beside its peers: `make bench`."""

@@ -1,0 +1,85 @@
+"""Scans of the formats that other libraries decode."""
+
+import sys
+
+from benchmarks.data import converted, genotypes, glm, sqlr
+from benchmarks.scans import PLINK
+from benchmarks.timing import Case, run
+
+SAMPLES = 10_000
+VARIANTS = 40_000
+
+READ_VCF = """
+import sys, cyvcf2
+for record in cyvcf2.VCF(sys.argv[1]):
+    record.format("DS") if sys.argv[2] == "DS" else record.gt_types
+"""
+READ_BGEN = """
+import sys, bgen
+for variant in bgen.BgenReader(sys.argv[1], delay_parsing=True):
+    variant.alt_dosage
+"""
+
+
+def pgen_calls():
+    folder = genotypes(50_000, 100_000)
+    converted(folder, "calls.pgen", "--bfile", folder / "cohort", "--make-pgen")
+    return sqlr(folder, "--pfile", folder / "calls"), glm(folder, "--pfile", folder / "calls")
+
+
+def dosages():
+    """plink2's random dosages, under the sample IDs of our tables."""
+    folder = genotypes(SAMPLES, VARIANTS)
+    if not (folder / "dosages.pgen").exists():
+        converted(folder, "dosages.pgen", "--dummy", SAMPLES, VARIANTS, "dosage-freq=0.3")
+        converted(folder, "calls.pgen", "--bfile", folder / "cohort", "--make-pgen")
+        for suffix in (".psam", ".pvar"):
+            (folder / f"dosages{suffix}").write_bytes((folder / f"calls{suffix}").read_bytes())
+    return folder, ["--pfile", folder / "dosages"]
+
+
+def pgen_dosages():
+    folder, given = dosages()
+    return sqlr(folder, *given), glm(folder, *given)
+
+
+def vcf(field, peer, indexed=True):
+    def prepare():
+        folder, given = dosages()
+        export = ["--export", "vcf", "bgz", "id-paste=iid"]
+        if field == "DS":
+            given, export = [*given, "--chr", "1-5"], [*export, "vcf-dosage=DS-force"]
+        else:
+            given = ["--bfile", folder / "cohort"]
+        path = converted(folder, f"{field}{'' if indexed else '-plain'}.vcf.gz", *given, *export)
+        if indexed and not path.with_suffix(".gz.tbi").exists():
+            run(["tabix", path])
+        plink = glm(folder, "--vcf", path, *["dosage=DS"] * (field == "DS"), "--double-id")
+        library = [sys.executable, "-c", READ_VCF, path, field]
+        return sqlr(folder, "--vcf", path), plink if peer == PLINK else library
+
+    return prepare
+
+
+def bgen(peer):
+    def prepare():
+        folder, given = dosages()
+        path = converted(folder, "dosages.bgen", *given, "--export", "bgen-1.2", "bits=8")
+        plink = glm(folder, "--bgen", path, "ref-last", "--sample", path.with_suffix(".sample"))
+        library = [sys.executable, "-c", READ_BGEN, path]
+        return sqlr(folder, "--bgen", path), plink if peer == PLINK else library
+
+    return prepare
+
+
+CASES = [
+    Case("pgen: calls, 50,000 x 100,000", PLINK, pgen_calls, 1),
+    Case("pgen: dosages, 10,000 x 40,000", PLINK, pgen_dosages, 1),
+    Case("vcf: GT, 10,000 x 40,000", "cyvcf2, reading only", vcf("GT", None), 1 / 1.3),
+    Case("vcf: GT, no index", "cyvcf2, reading only", vcf("GT", None, indexed=False), 1 / 1.3),
+    Case("vcf: DS, 10,000 x 9,095", "cyvcf2, reading only", vcf("DS", None), 1 / 1.3),
+    Case("vcf: GT, 10,000 x 40,000", PLINK, vcf("GT", PLINK)),
+    Case("vcf: DS, 10,000 x 9,095", PLINK, vcf("DS", PLINK)),
+    Case("bgen: 10,000 x 40,000", "bgen, reading only", bgen(None), 1 / 1.3),
+    Case("bgen: 10,000 x 40,000", PLINK, bgen(PLINK)),
+]

@@ -1,0 +1,156 @@
+"""The fast paths against slow, obvious least squares."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+from sqlr_cli.calls import pack, take_samples, unpack
+from sqlr_cli.stats.hidden_layer import direction_table
+from sqlr_cli.stats.laws import log_p_of_best
+from sqlr_cli.stats.null_model import fit_null_model
+from sqlr_cli.stats.scanner import Scanner
+from sqlr_cli.stats.status import Status
+from sqlr_cli.stats.terms import Covariate
+from validation.nulls import scanner_for
+
+
+def least_squares(columns, response):
+    fitted = columns @ np.linalg.lstsq(columns, response, rcond=1e-6)[0]
+    return np.sum((response - fitted) ** 2), np.linalg.matrix_rank(columns, 1e-5)
+
+
+def slow_sqlr(design, columns, ends, weights):
+    """Refit on the observed samples, level by level. `columns` is NaN where missing."""
+    rows = ~np.isnan(columns[:, 0])
+    weight = np.ones(len(rows)) if design.weight is None else design.weight
+    null, y, x = design.basis.T[rows], design.residual[rows], (columns * weight[:, None])[rows]
+    total, rank = least_squares(null, y)
+    nu, levels = len(y) - rank, {}
+    for end, w in zip(ends, weights):
+        left, full_rank = least_squares(np.column_stack([null, x[:, :end]]), y)
+        if 0 < 2 * (full_rank - rank) <= nu:
+            levels.setdefault(full_rank - rank, [1 - left / total, w])
+    dfs, (shares, kept) = np.array(list(levels)), np.array(list(levels.values())).T
+    kept[-1] += 1 - kept.sum()
+    log_t = stats.beta.logsf(shares, dfs / 2, (nu - dfs) / 2) - np.log(kept)
+    best = np.argmin(log_t)
+    log_p = log_p_of_best(log_t[[best]], tuple(dfs), tuple(kept), np.array([nu]))[0]
+    return log_p, dfs[best], len(y) * shares[best]
+
+
+def random_study(seed, n, numeric):
+    """A skewed trait of unequal variance, with a factor that has a level of two samples."""
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(numeric, n))
+    level = np.r_[2, 2, rng.integers(0, 2, n - 2)].astype(float)
+    trait = np.exp(0.5 * rng.normal(size=n) * (1 + level % 2)) + values[:1].sum(axis=0)
+    covariates = [Covariate(f"c{i}", v) for i, v in enumerate(values)]
+    covariates.append(Covariate("batch", level, ("a", "b", "c")))
+    model = fit_null_model(trait, covariates, lambda rows: rng.random(len(rows)))
+    return rng, trait, np.column_stack([*values, level == 0, level == 1, level == 2]), model
+
+
+@given(
+    st.integers(0, 10**6),
+    st.integers(90, 400),
+    st.sampled_from([0, 3, 20]),
+    st.sampled_from([0, 0.01, 0.4]),
+)
+def test_packed_calls_match_least_squares(seed, n, numeric, missing):
+    rng, trait, covariates, model = random_study(seed, n, numeric)
+    width = n + int(rng.integers(0, 70))
+    used = np.sort(rng.choice(width, n, replace=False))
+    counts = rng.binomial(2, rng.uniform(0.1, 0.9, (4, 1)), (4, width))
+    counts[rng.random(counts.shape) < missing] = 3
+    counts[0, used[:2]] = 3  # empties a level of the factor
+    scanner, calls = Scanner(model, used, width), pack(counts)
+    results = scanner.test_calls(calls, scanner.layout.count(calls))
+    for row, g in enumerate(np.where(counts == 3, np.nan, counts)[:, used]):
+        sieve = np.column_stack([g, 1 - abs(g - 1)])
+        log_p, df, lr = slow_sqlr(model.scored, sieve, (1, 2), (0.6, 0.4))
+        assert results["LOG_P"][row] == pytest.approx(log_p, rel=1e-4, abs=1e-5)
+        assert (results["DF"][row], results["LR"][row]) == pytest.approx(
+            (df, lr), rel=1e-4, abs=1e-5
+        )
+        rows = ~np.isnan(g)
+        null = covariates[rows][:, covariates[rows].any(axis=0)]
+        line = sm.OLS(trait[rows], np.column_stack([g[rows], null])).fit()
+        ours = [results[name][row] for name in ("N", "BETA_LIN", "SE_LIN", "LOG_P_LIN")]
+        theirs = [line.nobs, line.params[0], line.bse[0], np.log(line.pvalues[0])]
+        assert ours == pytest.approx(theirs, rel=1e-5, abs=1e-7)
+        if len(np.unique(g[rows])) == 3:
+            curve = sm.OLS(trait[rows], np.column_stack([sieve[rows], null])).fit()
+            assert results["BETA_DOM"][row] == pytest.approx(curve.params[1], rel=1e-4, abs=1e-6)
+
+
+@given(
+    st.integers(0, 10**6), st.integers(60, 300), st.sampled_from([0, 0.2]), st.sampled_from([0, 6])
+)
+def test_continuous_values_match_least_squares(seed, n, missing, digits):
+    rng, _, _, model = random_study(seed, n, 2)
+    x = np.round(rng.normal(size=n), digits)
+    x[rng.random(n) < missing] = np.nan
+    rank = stats.rankdata(x, nan_policy="omit")
+    position, table = (rank - 1) / (np.sum(~np.isnan(x)) - 1), direction_table(n)[:-1]
+    curves = [np.interp(position, np.linspace(0, 1, len(table)), c) for c in table.T]
+    expected = slow_sqlr(
+        model.scored, np.column_stack([x, *curves]), (1, 2, 4, 8), (0.6, 0.15, 0.15, 0.1)
+    )
+    results = Scanner(model, np.arange(n), n).test_values(x[None])
+    assert [results[name][0] for name in ("LOG_P", "DF", "LR")] == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_directions_are_the_hidden_layers_principal_ones():
+    n = 464
+    scores = special.ndtri((np.arange(n) + 0.5) / n)
+    u = (np.linspace(-1, 1, n) + scores / scores[-1]) / 2
+    hidden = special.expit(8 * (u[:, None] - np.linspace(-1, 1, 21)))
+    principal = np.linalg.svd(hidden - hidden.mean(axis=0), full_matrices=False)[0]
+    for ours, index in zip(direction_table(n)[:-1:2].T, [1, 0, 2, 3, 4, 5, 6]):
+        assert abs(np.corrcoef(ours, principal[:, index])[0, 1]) > 0.99
+
+
+def test_p_nonlin_of_a_genotype_is_the_heterozygotes_t_test():
+    rng = np.random.default_rng(1)
+    g, trait = rng.binomial(2, 0.4, 300), rng.normal(size=300)
+    model = fit_null_model(trait, [], np.zeros_like, raw_residuals=True)
+    ours = Scanner(model, np.arange(300), 300).test_dosages(g[None].astype(np.float32))
+    theirs = sm.OLS(trait, np.column_stack([np.ones(300), g, g == 1])).fit().pvalues[2]
+    assert ours["LOG_P_NONLIN"][0] == pytest.approx(np.log(theirs))
+
+
+def test_a_call_that_nearly_copies_a_covariate_is_redone_precisely():
+    rng = np.random.default_rng(2)
+    g = rng.binomial(2, 0.3, 5000)
+    near, trait = g + 1e-3 * rng.normal(size=5000), rng.normal(size=5000)
+    scanner, calls = scanner_for(rng, trait, [near]), pack(g[None])
+    ours = scanner.test_calls(calls, scanner.layout.count(calls))
+    theirs = sm.OLS(trait, np.column_stack([g, near, np.ones(5000)])).fit()
+    assert ours["BETA_LIN"][0] == pytest.approx(theirs.params[0], rel=1e-6)
+
+
+def test_each_untestable_feature_gets_its_reason():
+    rng = np.random.default_rng(3)
+    covariate, trait, x = rng.normal(size=(3, 50))
+    few = np.where(np.arange(50) < 3, x, np.nan)
+    values = [x, np.full(50, 0.1), 3 * covariate + 1, few, x * np.nan, np.r_[-np.inf, x[1:]], x > 0]
+    results = scanner_for(rng, trait, [covariate]).test_values(np.array(values))
+    assert [Status(status).name for status in results["STATUS"]] == [
+        "ok", "constant", "collinear", "too_few_samples", "too_few_samples", "not_finite", "ok",
+    ]  # fmt: skip
+    assert np.isnan(results["LOG_P"][1:6]).all()
+    assert np.isnan(results["LOG_P_NONLIN"][6])
+
+
+@given(st.integers(0, 10**6), st.integers(1, 70))
+def test_packing_loses_nothing(seed, n):
+    rng = np.random.default_rng(seed)
+    counts, order = rng.integers(0, 4, (3, n)), rng.integers(-1, n, 9)
+    expected = np.column_stack([np.where(counts == 3, np.nan, counts), np.full(3, np.nan)])
+    np.testing.assert_array_equal(unpack(pack(counts))[:, :n], expected[:, :n])
+    np.testing.assert_array_equal(
+        unpack(take_samples(pack(counts), order))[:, :9], expected[:, order]
+    )

@@ -1,0 +1,65 @@
+"""Null p-values, too many to keep, as a histogram of their logs."""
+
+import numpy as np
+from scipy import stats
+
+from sqlr_cli.stats.laws import inflation
+from validation.findings import FIGURES, Finding
+
+_STEP = 0.0005  # in natural logs
+_BINS = 50_000
+
+
+class Tail:
+    def __init__(self):
+        self.counts = np.zeros(_BINS, np.int64)
+
+    def add(self, log_p):
+        log_p = log_p[~np.isnan(log_p)]
+        np.add.at(self.counts, np.minimum(-log_p / _STEP, _BINS - 1).astype(int), 1)
+        return self
+
+    @property
+    def size(self):
+        return int(self.counts.sum())
+
+    @property
+    def inflation(self):
+        middle = np.searchsorted(np.cumsum(self.counts), self.size / 2)
+        return inflation(np.array([-(middle + 0.5) * _STEP]))
+
+    def hits(self, alpha):
+        return int(self.counts[round(-np.log(alpha) / _STEP) :].sum())
+
+    def lambda_finding(self, name):
+        """Within 0.97 to 1.03, widened where few tests make the median itself that uncertain."""
+        slack = max(0.03, 3 * 2.33 / np.sqrt(self.size))
+        return Finding(f"{name}: lambda", self.inflation, 1 - slack, 1 + slack)
+
+    def rate_finding(self, name, alpha, most, least=-np.inf):
+        """The limit widens where a calibrated test would pass it by chance once in 1,000."""
+        expected = alpha * self.size
+        limit = max(most, stats.poisson.isf(1e-3, expected) / expected)
+        beside = f"{self.hits(alpha):,} of {self.size:,}"
+        ratio = self.hits(alpha) / expected
+        return Finding(f"{name}: rate / {alpha:g}", ratio, least, limit, beside)
+
+
+def draw_qq(name, panels):
+    """`panels` maps a title to its labelled tails."""
+    from matplotlib.figure import Figure
+
+    columns = min(3, len(panels))
+    rows = -(-len(panels) // columns)
+    figure = Figure(figsize=(4.5 * columns, 4 * rows), layout="constrained")
+    for index, (title, tails) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(rows, columns, index, title=title)
+        for label, tail in tails.items():
+            filled = np.flatnonzero(tail.counts)
+            beyond = np.cumsum(tail.counts[::-1])[::-1][filled]
+            axes.plot(-np.log10(beyond / tail.size), filled * _STEP / np.log(10), lw=1, label=label)
+        axes.axline((0, 0), slope=1, color="black", lw=0.5)
+        axes.set(xlabel="expected -log10 p", ylabel="observed -log10 p")
+        axes.legend(fontsize=6)
+    FIGURES.mkdir(parents=True, exist_ok=True)
+    figure.savefig(FIGURES / f"qq-{name}.png", dpi=110)
