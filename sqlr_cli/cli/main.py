@@ -5,11 +5,15 @@ from typing import Any
 import click
 
 from sqlr_cli import __version__
-from sqlr_cli.cli import options, process, summary
+from sqlr_cli.cli import options, process, sharing
 from sqlr_cli.options import ScanRequest, Simulation, from_keywords
+from sqlr_cli.results import summary
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    commands=sharing.COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="sqlr")
 def sqlr() -> None:
     """Genetic association scans that find curved effects as well as straight ones."""
@@ -31,7 +35,7 @@ def scan(dry_run: bool, out: str | None, **given: Any) -> None:
             click.echo("\n\n".join(map(summary.preview, preview_scan(request))))
             return
         results = run_scan(request)
-        process.log.info("\n\n".join(summary.scan_summary(result.record) for result in results))
+        process.log.info("\n\n".join(summary.summary(result.record) for result in results))
 
 
 @sqlr.command(cls=options.Command, params=[*options.SIMULATE])

@@ -10,8 +10,18 @@ Record = dict[str, Any]
 _HITS_SHOWN = 5
 
 
-def scan_summary(record: Record) -> str:
-    return _aligned([*_cohort(record), *_null_model(record), *_findings(record)])
+def summary(record: Record) -> str:
+    return _aligned([*summary_lines(record), *hit_lines(record)])
+
+
+def summary_lines(record: Record) -> Iterator[tuple[str, str]]:
+    """(label, text); a line that continues the one above has no label."""
+    yield from (*_cohort(record), *_null_model(record), *_findings(record))
+
+
+def hit_lines(record: Record) -> Iterator[tuple[str, str]]:
+    yield from _hits("Top hits", record["top_hits"])
+    yield from _hits("F-test only", record["linear_only_hits"])
 
 
 def preview(record: Record) -> str:
@@ -94,8 +104,6 @@ def _findings(record: Record) -> Iterator[tuple[str, str]]:
         f"at P <= {found['threshold']:.2g}: {found['both']:,} by both tests, "
         f"{found['sqlr_only']:,} by SQLR only, {found['linear_only']:,} by the F-test only",
     )
-    yield from _hits("Top hits", record["top_hits"])
-    yield from _hits("F-test only", record["linear_only_hits"])
 
 
 def _hits(label: str, hits: list[Record]) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,5 @@
+"""The commands that hand results on."""
+
+import click
+
+COMMANDS: list[click.Command] = []
