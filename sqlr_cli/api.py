@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from sqlr_cli.options import ScanRequest, from_keywords
+from sqlr_cli.options import ScanRequest, ScreenRequest, from_keywords
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,10 +26,21 @@ def scan(**options: Any) -> "pd.DataFrame":
     return _as_frame(run_scan(request))
 
 
+def screen(**options: Any) -> "pd.DataFrame":
+    """Select features by cumulative divergence, and return a row for each step.
+
+    The keywords are the options of `sqlr screen`. Inputs, files and records are as in `scan`.
+    """
+    request = from_keywords(ScreenRequest, {**options, "in_memory": True})
+    from sqlr_cli.jobs.screen import run_screen
+
+    return _as_frame(run_screen(request))
+
+
 def _as_frame(results: list["Result"]) -> "pd.DataFrame":
     import pandas as pd
 
-    frames = [result.table.to_pandas() for result in results if result.table is not None]
+    frames = [pd.DataFrame() if r.table is None else r.table.to_pandas() for r in results]
     records = [result.record for result in results]
     if len(frames) == 1:
         frames[0].attrs["record"] = records[0]

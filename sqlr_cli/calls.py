@@ -15,7 +15,9 @@ def packed_width(samples: int) -> int:
 def pack(counts: np.ndarray) -> np.ndarray:
     """Pack counts of A1 [variant, sample]. Any value but 0, 1 and 2 is missing."""
     calls = np.empty((len(counts), packed_width(counts.shape[1])), np.uint8)
-    pack_counts(np.ascontiguousarray(counts, np.int8), calls)
+    pack_counts(
+        np.ascontiguousarray(counts, np.int8), np.zeros(4 * calls.shape[1], np.uint8), calls
+    )
     return calls
 
 

@@ -2,7 +2,9 @@
 
 import dataclasses
 import difflib
+import math
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -11,8 +13,15 @@ from sqlr_cli.errors import InputError
 
 T = TypeVar("T")
 
-_FEATURE_OPTIONS = ("bfile", "pfile", "vcf", "bgen", "expr", "genotypes")
+FEATURE_OPTIONS = ("bfile", "pfile", "vcf", "bgen", "expr", "genotypes")
 _GENOTYPE_FILTERS = ("chr", "region", "maf", "mac", "min_info")
+_MAX_SEED = 2**63 - 1
+_NOT_TOGETHER = {
+    "sets": ("given_others", "train", "kinship", "loco_predictions"),
+    "given_others": ("kinship", "loco_predictions"),
+    "train": ("kinship", "loco_predictions", "shard"),
+    "loco_predictions": ("kinship", "expr"),
+}
 _COMMA_LISTS = ("pheno_name", "covar_name", "categorical", "condition", "chr")
 
 
@@ -55,7 +64,7 @@ class Features:
     expr_samples: str | None = None
 
     def __post_init__(self) -> None:
-        kinds = [flag(name) for name in _given(self, _FEATURE_OPTIONS)]
+        kinds = [flag(name) for name in _given(self, FEATURE_OPTIONS)]
         if not kinds:
             raise InputError("Name the features with --bfile, --pfile, --vcf, --bgen or --expr.")
         if len(kinds) > 1:
@@ -138,10 +147,59 @@ class Inputs:
 @dataclass(frozen=True)
 class Method:
     raw_residuals: bool = False
+    given_others: bool = False
+    sets: Any = None
+    kinship: str | None = None
+    loco_predictions: str | None = None
     seed: int = 1
 
     def __post_init__(self) -> None:
-        _check_range(self, "seed", 0, 2**63 - 1)
+        _check_range(self, "seed", 0, _MAX_SEED)
+
+
+@dataclass(frozen=True)
+class Training:
+    """`train` is a count or `all`. What is not given depends on the test."""
+
+    train: int | str | None = None
+    permutations: int = 0
+    hidden_units: int | None = None
+    train_v: float | None = None
+    train_m: float | None = None
+    train_steps: int | None = None
+    train_step_size: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.train is not None and not re.fullmatch(r"all|[1-9]\d{0,11}", str(self.train)):
+            raise InputError(f"--train takes a number of features or 'all', not {self.train}.")
+        _check_range(self, "permutations", 0, 10**8)
+        _check_range(self, "hidden_units", 1, 10_000)
+        _check_range(self, "train_v", 1e-3, 1e9)
+        _check_range(self, "train_m", 1e-3, 100)
+        _check_range(self, "train_steps", 1, 10**7)
+        _check_range(self, "train_step_size", 1e-9, 100)
+        for name in as_arguments(self) if self.train is None else ():
+            raise InputError(f"{flag(name)} needs --train.")
+
+
+@dataclass(frozen=True)
+class Screening:
+    alpha: float = 0.01
+    bootstraps: int = 1000
+    max_features: int | None = None
+    marginal: str | None = None
+    seed: int = 1
+
+    def __post_init__(self) -> None:
+        _check_range(self, "alpha", 1e-6, 0.5)
+        _check_range(self, "bootstraps", 1, 10**6)
+        _check_range(self, "max_features", 1)
+        _check_range(self, "seed", 0, _MAX_SEED)
+        if self.alpha * (self.bootstraps + 1) < 1 - 1e-9:
+            raise InputError(
+                f"{self.bootstraps:,} bootstrap draws cannot reach --alpha {self.alpha:g}. "
+                f"Give --bootstraps {math.ceil(1 / self.alpha):,} or more."
+            )
 
 
 @dataclass(frozen=True)
@@ -150,7 +208,26 @@ class Running:
     quiet: bool = False
 
     def __post_init__(self) -> None:
-        _check_range(self, "threads", 1)
+        _check_range(self, "threads", 1, 4096)
+
+
+@dataclass(frozen=True)
+class ScanRunning(Running):
+    shard: str | None = None
+    resume: bool = False
+    scheduler: str | None = None
+
+    @property
+    def shard_index(self) -> int:
+        return parse_shard(self.shard)[0]
+
+
+def parse_shard(text: str | None) -> tuple[int, int]:
+    """The index from 1, and the number of shards."""
+    parts = re.fullmatch(r"(\d{1,6})/(\d{1,6})", "1/1" if text is None else text)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise InputError(f"--shard '{text}' is not I/N with I from 1 to N.")
+    return int(parts[1]), int(parts[2])
 
 
 @dataclass(frozen=True)
@@ -169,8 +246,43 @@ class Output:
 class ScanRequest:
     inputs: Inputs
     method: Method
+    training: Training
+    running: ScanRunning
+    output: Output
+
+    def __post_init__(self) -> None:
+        parse_shard(self.running.shard)
+        given = as_arguments(self)
+        for first, others in _NOT_TOGETHER.items():
+            for second in (name for name in others if first in given and name in given):
+                raise InputError(f"{flag(first)} cannot be combined with {flag(second)}.")
+        if self.method.kinship == "loco" and "expr" in given:
+            raise InputError("--kinship loco needs genotypes. With --expr, give --kinship FILE.")
+        for name in ("shard", "resume", "scheduler"):
+            if name in given and self.output.out in (None, "-"):
+                raise InputError(f"{flag(name)} needs --out FILE.")
+        if "(in memory)" in (given.get("expr"), given.get("genotypes"), given.get("sets")):
+            for name in given.keys() & {"shard", "resume"}:
+                raise InputError(f"{flag(name)} needs features and sets that are in files.")
+
+
+@dataclass(frozen=True)
+class ScreenRequest:
+    inputs: Inputs
+    screening: Screening
     running: Running
     output: Output
+
+    def __post_init__(self) -> None:
+        if self.output.pfilter is not None:
+            raise InputError("--pfilter is an option of scan, not of screen.")
+        marginal, out = self.screening.marginal, self.output.out
+        if (
+            marginal
+            and out
+            and os.path.realpath(marginal) in map(os.path.realpath, (out, f"{out}.json"))
+        ):
+            raise InputError("--marginal and --out must name different files.")
 
 
 @dataclass(frozen=True)
@@ -181,6 +293,7 @@ class Simulation:
     features: int | None = None
     covariates: int = 3
     traits: int = 1
+    case_share: float | None = None
     missing: float = 0.0
     missing_trait: float = 0.0
     min_maf: float = 0.01
@@ -188,11 +301,12 @@ class Simulation:
     seed: int = 1
 
     def __post_init__(self) -> None:
-        _check_choice(self, "design", "example", "genotypes", "expression")
+        _check_choice(self, "design", "example", "genotypes", "expression", "table1")
         _check_range(self, "samples", 10, 10**7)
         _check_range(self, "features", 10, 10**9)
         _check_range(self, "covariates", 0, 1000)
         _check_range(self, "traits", 1, 1000)
+        _check_range(self, "case_share", 0.001, 0.999)
         _check_range(self, "missing", 0, 0.9)
         _check_range(self, "missing_trait", 0, 0.9)
         _check_range(self, "min_maf", 0, 0.5)
@@ -235,7 +349,7 @@ def _as_texts(name: str, value: Any) -> tuple[str, ...]:
         value = filter(None, map(str.strip, value.split(",")))
     items = [value] if isinstance(value, str | os.PathLike | int) else list(value)
     if not all(isinstance(_plain(item), str | int) for item in items):
-        hint = " Arrays go to genotypes=." if name in _FEATURE_OPTIONS else ""
+        hint = " Arrays go to genotypes=." if name in FEATURE_OPTIONS else ""
         raise InputError(f"{name} takes text, or a list of texts.{hint}")
     texts = [str(_plain(item)) for item in items]
     return tuple(dict.fromkeys(texts) if name in _COMMA_LISTS else texts)

@@ -8,7 +8,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from sqlr_cli import InputError
-from sqlr_cli.execution import pool, resources
+from sqlr_cli.execution import local, resources
 from tests.helpers import Study, assert_same, by_name, invoke, run_process
 
 
@@ -183,7 +183,7 @@ def test_two_cpus_of_a_large_node(monkeypatch, tmp_path):
     assert resources.allotted_cpus(tmp_path) == 4
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "2")
     assert resources.allotted_cpus(tmp_path) == 2
-    with resources.limited_to(2), pool.workers_for(blas_threads, 2) as mapper:
+    with resources.limited_to(2), local.local_workers(blas_threads, 2) as mapper:
         assert list(mapper(range(4))) == [1] * 4
 
 

@@ -11,9 +11,10 @@ from sqlr_cli.calls import pack, take_samples, unpack
 from sqlr_cli.stats.hidden_layer import direction_table
 from sqlr_cli.stats.laws import log_p_of_best
 from sqlr_cli.stats.null_model import fit_null_model
-from sqlr_cli.stats.scanner import Scanner
+from sqlr_cli.stats.scanner import QuantitativeScanner
 from sqlr_cli.stats.status import Status
 from sqlr_cli.stats.terms import Covariate
+from sqlr_cli.stats.view import SampleView
 from validation.nulls import scanner_for
 
 
@@ -66,8 +67,8 @@ def test_packed_calls_match_least_squares(seed, n, numeric, missing):
     counts = rng.binomial(2, rng.uniform(0.1, 0.9, (4, 1)), (4, width))
     counts[rng.random(counts.shape) < missing] = 3
     counts[0, used[:2]] = 3  # empties a level of the factor
-    scanner, calls = Scanner(model, used, width), pack(counts)
-    results = scanner.test_calls(calls, scanner.layout.count(calls))
+    scanner, calls = QuantitativeScanner(model, SampleView(used, width)), pack(counts)
+    results = scanner.test_calls(calls, scanner.view.layout.count(calls))
     for row, g in enumerate(np.where(counts == 3, np.nan, counts)[:, used]):
         sieve = np.column_stack([g, 1 - abs(g - 1)])
         log_p, df, lr = slow_sqlr(model.scored, sieve, (1, 2), (0.6, 0.4))
@@ -99,7 +100,7 @@ def test_continuous_values_match_least_squares(seed, n, missing, digits):
     expected = slow_sqlr(
         model.scored, np.column_stack([x, *curves]), (1, 2, 4, 8), (0.6, 0.15, 0.15, 0.1)
     )
-    results = Scanner(model, np.arange(n), n).test_values(x[None])
+    results = QuantitativeScanner(model, SampleView.of_all(n)).test_values(x[None])
     assert [results[name][0] for name in ("LOG_P", "DF", "LR")] == pytest.approx(expected, rel=1e-5)
 
 
@@ -117,7 +118,7 @@ def test_p_nonlin_of_a_genotype_is_the_heterozygotes_t_test():
     rng = np.random.default_rng(1)
     g, trait = rng.binomial(2, 0.4, 300), rng.normal(size=300)
     model = fit_null_model(trait, [], np.zeros_like, raw_residuals=True)
-    ours = Scanner(model, np.arange(300), 300).test_dosages(g[None].astype(np.float32))
+    ours = QuantitativeScanner(model, SampleView.of_all(300)).test_dosages(g[None].astype(np.float32))
     theirs = sm.OLS(trait, np.column_stack([np.ones(300), g, g == 1])).fit().pvalues[2]
     assert ours["LOG_P_NONLIN"][0] == pytest.approx(np.log(theirs))
 
@@ -127,7 +128,7 @@ def test_a_call_that_nearly_copies_a_covariate_is_redone_precisely():
     g = rng.binomial(2, 0.3, 5000)
     near, trait = g + 1e-3 * rng.normal(size=5000), rng.normal(size=5000)
     scanner, calls = scanner_for(rng, trait, [near]), pack(g[None])
-    ours = scanner.test_calls(calls, scanner.layout.count(calls))
+    ours = scanner.test_calls(calls, scanner.view.layout.count(calls))
     theirs = sm.OLS(trait, np.column_stack([g, near, np.ones(5000)])).fit()
     assert ours["BETA_LIN"][0] == pytest.approx(theirs.params[0], rel=1e-6)
 

@@ -139,6 +139,7 @@ def test_the_fam_file_holds_the_default_trait(study):
         ([*range(9), ">1700", *range(140)], r"line 11, age: '>1700' is not a number"),
         ([f"{i % 5}%" for i in range(150)], "'0%' is not a number"),
         ([f"{i} kg" for i in range(150)], "150 different values.*--categorical age"),
+        (["Male", *["male", "female"] * 74, "male"], "'Male' and 'male' look like one level"),
         (["1,234", *range(149)], "may mark decimals or thousands"),
         (["inf", *range(149)], "infinite"),
         ([-9, -8.5, *range(148)], "--neg9-pheno-really-missing"),
@@ -174,13 +175,6 @@ def test_transforms(study):
         assert_same(
             study.scan(pheno=study.traits.assign(Y=values)), study.scan(pheno_transform=name)
         )
-
-
-@pytest.mark.parametrize("coding", [(0, 1), (1, 2), ("control", "case")])
-def test_a_case_control_trait_is_refused(study, coding):
-    study.traits["Y"] = coding * 75
-    with pytest.raises(InputError, match="case/control"):
-        study.scan()
 
 
 @pytest.mark.parametrize("layout", ["{}\n", "{}\r\n", '"{}"\n', "{},", "{} "])

@@ -13,8 +13,9 @@ from sqlr_cli.calls import pack
 from sqlr_cli.simulate.draws import draw_counts
 from sqlr_cli.stats.basis import standardise
 from sqlr_cli.stats.null_model import fit_null_model
-from sqlr_cli.stats.scanner import Scanner
+from sqlr_cli.stats.scanner import QuantitativeScanner
 from sqlr_cli.stats.terms import Covariate
+from sqlr_cli.stats.view import SampleView
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def draw_covariates(rng, count, n):
 def scanner_for(rng, trait, covariates=()):
     named = [Covariate(f"c{i}", values) for i, values in enumerate(covariates)]
     model = fit_null_model(trait, named, lambda samples: rng.random(len(samples)))
-    return Scanner(model, np.arange(len(trait)), len(trait))
+    return QuantitativeScanner(model, SampleView.of_all(len(trait)))
 
 
 def draw_features(rng, null, covariates, kind, count):
@@ -93,7 +94,7 @@ def draw_features(rng, null, covariates, kind, count):
 
 def test_features(scanner, features):
     if features.dtype == np.uint8:
-        return scanner.test_calls(features, scanner.layout.count(features))
+        return scanner.test_calls(features, scanner.view.layout.count(features))
     return scanner.test_values(features)
 
 

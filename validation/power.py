@@ -41,9 +41,10 @@ for (i in seq(1, ncol(d), 2)) {
 """
 
 
-def draw(rng, shape, feature, n):
+def draw(rng, shape, feature, n, covariates=0):
+    """The noncentrality is what remains after the covariates have taken their df."""
     x = FEATURES[feature](rng, n)
-    signal = np.sqrt(NONCENTRALITY / n) * effect(SHAPES[shape], standardise(x))
+    signal = np.sqrt(NONCENTRALITY / (n - covariates)) * effect(SHAPES[shape], standardise(x))
     return x, signal + rng.normal(size=n)
 
 
@@ -95,7 +96,7 @@ def straight_line(replicates=3000):
     for n, count in ((SAMPLES, 0), (200, 40)):
         p = []
         for _ in range(replicates):
-            x, y = draw(rng, "line", "normal", n)
+            x, y = draw(rng, "line", "normal", n, count)
             covariates = draw_covariates(rng, count, n) if count else np.empty((0, n))
             p.append(our_p_values(rng, x, y + 0.3 * covariates[:2].sum(axis=0), covariates))
         ours, f_test = np.mean(np.array(p) < ALPHA, axis=0)

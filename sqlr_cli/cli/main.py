@@ -6,7 +6,7 @@ import click
 
 from sqlr_cli import __version__
 from sqlr_cli.cli import options, process, sharing
-from sqlr_cli.options import ScanRequest, Simulation, from_keywords
+from sqlr_cli.options import Running, ScanRequest, ScreenRequest, Simulation, from_keywords
 from sqlr_cli.results import summary
 
 
@@ -29,13 +29,53 @@ def scan(dry_run: bool, out: str | None, **given: Any) -> None:
     """
     with process.reporting(given["quiet"]):
         request = from_keywords(ScanRequest, {**given, "out": "-" if out is None else out})
-        from sqlr_cli.jobs.scan import preview_scan, run_scan
-
         if dry_run:
-            click.echo("\n\n".join(map(summary.preview, preview_scan(request))))
-            return
-        results = run_scan(request)
-        process.log.info("\n\n".join(summary.summary(result.record) for result in results))
+            return _preview(request)
+        from sqlr_cli.jobs.scan import run_scan
+
+        _summarise(run_scan(request))
+
+
+@sqlr.command(cls=options.Command, params=[*options.SCREEN])
+def screen(dry_run: bool, out: str | None, **given: Any) -> None:
+    """Pick the few features that matter jointly, by cumulative divergence.
+
+    \b
+    Example:
+      sqlr screen --expr genes.tsv --pheno traits.tsv --pheno-name HDL --out chosen.tsv
+    """
+    with process.reporting(given["quiet"]):
+        request = from_keywords(ScreenRequest, {**given, "out": "-" if out is None else out})
+        if dry_run:
+            return _preview(request)
+        from sqlr_cli.jobs.screen import run_screen
+
+        _summarise(run_screen(request))
+
+
+@sqlr.command(cls=options.Command, params=[*options.MERGE])
+def merge(parts: tuple[str, ...], out: str | None, **given: Any) -> None:
+    """Join the shards of one scan into the result that a single run gives.
+
+    \b
+    Example:
+      sqlr merge hdl.*.shard --out hdl.tsv
+    """
+    with process.reporting(given["quiet"]):
+        running = from_keywords(Running, given)
+        from sqlr_cli.jobs.shards import run_merge
+
+        _summarise([run_merge(parts, "-" if out is None else out, running.threads)])
+
+
+def _preview(request: ScanRequest | ScreenRequest) -> None:
+    from sqlr_cli.jobs.preview import preview
+
+    click.echo("\n\n".join(map(summary.preview, preview(request))))
+
+
+def _summarise(results: list[Any]) -> None:
+    process.log.info("\n\n".join(summary.summary(result.record) for result in results))
 
 
 @sqlr.command(cls=options.Command, params=[*options.SIMULATE])

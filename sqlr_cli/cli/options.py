@@ -52,6 +52,7 @@ _trait = heading("Trait")
 _covariates = heading("Covariates")
 _filters = heading("Filters")
 _test = heading("Test")
+_training = heading("The trained network")
 _running = heading("Running")
 _output = heading("Output")
 
@@ -99,21 +100,51 @@ PFILTER = _output("--pfilter", "P", "Keep only the rows with P at or below this.
 SCAN = [
     *INPUTS,
     _test("--raw-residuals", None, "Do not take normal scores or model the variance."),
+    _test("--given-others", None, "Test each feature given all the others, with interactions."),
+    _test("--sets", "FILE", "Test sets: lines of SET FEATURE, or a BED file of named intervals."),
+    _test("--kinship", "loco|FILE", "Allow for relatives by a mixed model."),
+    _test("--loco-predictions", "FILE", "Allow for relatives by REGENIE's step 1 output."),
     SEED,
+    _training("--train", "K|all", "Train the paper's network on the K best features."),
+    _training("--permutations", "B", "Add P_PERM, from up to B permutations.", type=int),
+    _training("--hidden-units", "R", "Default: floor(sqrt(samples)).", type=int),
+    _training("--train-v", "V", "The bound on the output weights. Default: 1000.", type=float),
+    _training("--train-m", "M", "The bound on a unit's weights. Default: 10.", type=float),
+    _training("--train-steps", "N", "Default: 30,000; 3,000 with --given-others.", type=int),
+    _training("--train-step-size", "C", "Step k is C / log(e + k). Default: 0.8; 0.1.", type=float),
     THREADS,
+    _running("--shard", "I/N", "Do part I of N, for sqlr merge."),
+    _running("--resume", None, "Keep finished blocks if stopped, and go on from them."),
+    _running("--scheduler", "ADDRESS", "Run on the Dask cluster at this address."),
     DRY_RUN,
     QUIET,
     OUT,
     PFILTER,
 ]
+SCREEN = [
+    *INPUTS,
+    _test(
+        "--alpha", "P", "Stop when the best feature's P is above this. Default: 0.01.", type=float
+    ),
+    _test("--bootstraps", "B", "Draws at each step. Default: 1,000.", type=int),
+    _test("--max-features", "K", "Default: samples / log(samples).", type=int),
+    SEED,
+    THREADS,
+    DRY_RUN,
+    QUIET,
+    OUT,
+    _output("--marginal", "FILE", "Also write every feature's first-step CD and p-value."),
+]
+MERGE = [click.Argument(["parts"], nargs=-1, required=True, metavar="PART..."), THREADS, QUIET, OUT]
 
 _data = heading("Data")
 SIMULATE = [
-    _data("--design", "example|genotypes|expression", "Default: example, which holds both."),
+    _data("--design", "example|genotypes|expression|table1", "Default: example."),
     _data("--samples", "N", "Default: 500.", type=int),
     _data("--features", "N", "Variants or genes. Default: 2,000 and 100.", type=int),
     _data("--covariates", "N", "Age, sex, site, then PCs. Default: 3.", type=int),
     _data("--traits", "N", "The traits beyond the first are noise. Default: 1.", type=int),
+    _data("--case-share", "SHARE", "Make the traits case/control.", type=float),
     _data("--missing", "SHARE", "Of the calls or values. Default: 0.", type=float),
     _data("--missing-trait", "SHARE", "Of each trait. Default: 0.", type=float),
     _data("--min-maf", "SHARE", "Frequencies are uniform from this. Default: 0.01.", type=float),

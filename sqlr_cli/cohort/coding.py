@@ -1,5 +1,6 @@
 """Columns of text as traits and covariates."""
 
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,6 +72,7 @@ def code_covariate(table: Table, name: str, options: Phenotypes, categorical: bo
     levels = labels.drop_null().unique().sort()
     if not categorical:
         _check_is_factor(table, name, labels, len(levels))
+        _check_spelling(table, name, levels.to_pylist())
     codes = pc.index_in(labels, levels).cast(pa.float64()).to_numpy(zero_copy_only=False)
     return Covariate(name, codes, tuple(levels.to_pylist()))
 
@@ -95,6 +97,18 @@ def _check_is_factor(table: Table, name: str, labels: pa.Array, levels: int) -> 
             f"{levels:,} different values. Make it numeric, leave it out with --covar-name, or "
             f"confirm that it is a factor with --categorical {name}."
         )
+
+
+def _check_spelling(table: Table, name: str, levels: list[str]) -> None:
+    """`Male` beside `male` is more likely a slip than a level of its own."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        plain = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
+        if (other := seen.setdefault(plain, level)) != level:
+            raise InputError(
+                f"{table.origin}, {name}: '{other}' and '{level}' look like one level. Spell "
+                f"them alike, or confirm that they differ with --categorical {name}."
+            )
 
 
 def _without_minus_nine(labels: pa.Array) -> pa.Array:

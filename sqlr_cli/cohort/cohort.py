@@ -1,11 +1,14 @@
 """One trait's samples, with nothing missing."""
 
 import dataclasses
+import functools
 import hashlib
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from sqlr_cli.cohort.coding import Trait
 from sqlr_cli.readers.samples import Samples, first_repeat
@@ -66,23 +69,31 @@ class Cohort:
     def is_testable(self) -> bool:
         return len(self) >= self.columns + _SPARE_SAMPLES and np.ptp(self.trait.values) > 0
 
+    @functools.cached_property
+    def _keys(self) -> pa.Array:
+        return self.people.keys(with_family=first_repeat(self.people.ids) is not None)
+
+    @functools.cached_property
+    def id_order(self) -> np.ndarray:
+        """An order of the samples that no file's order affects."""
+        return pc.sort_indices(self._keys).to_numpy().astype(np.int64)
+
+    def hashes(self, seed: int, rows: np.ndarray) -> np.ndarray:
+        """64 random bits for each of these samples, fixed by the seed and its ID alone."""
+        salt, keys = seed.to_bytes(8, "little"), self._keys.take(rows).to_pylist()
+        digests = (hashlib.blake2b(key.encode(), digest_size=8, salt=salt).digest() for key in keys)
+        return np.frombuffer(b"".join(digests), "<u8")
+
     def uniforms(self, seed: int, rows: np.ndarray) -> np.ndarray:
-        """A number in (0, 1) for each of these samples, fixed by the seed and its ID alone."""
-        if not len(rows):
-            return np.empty(0)
-        keys = self.people.keys(with_family=first_repeat(self.people.ids) is not None)
-        salt = seed.to_bytes(8, "little")
-        digests = b"".join(
-            hashlib.blake2b(key.encode(), digest_size=8, salt=salt).digest()
-            for key in keys.take(rows).to_pylist()
-        )
-        return ((np.frombuffer(digests, "<u8") >> np.uint64(12)) + 0.5) / 2.0**52
+        return ((self.hashes(seed, rows) >> np.uint64(12)) + 0.5) / 2.0**52
 
     def describe(self) -> dict[str, Any]:
         """For the run record, so without any ID."""
+        cases = int(self.trait.values.sum()) if self.trait.is_binary else 0
+        classes = {"cases": cases, "controls": len(self) - cases} if cases else {}
         return {
             "trait": {"name": self.trait.name, "coding": self.trait.coding},
-            "samples": {"used": len(self), "lost": self.lost},
+            "samples": {"used": len(self), **classes, "lost": self.lost},
             "covariates": [_describe(covariate) for covariate in self.covariates],
             "redundant_covariates": list(self.redundant),
         }

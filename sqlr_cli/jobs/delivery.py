@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.errors import InputError
@@ -29,18 +30,25 @@ class Result:
     table: pa.Table | None
 
 
-def deliver_ranked(
-    runs: Sequence[Path],
-    record: dict[str, Any],
-    output: Output,
-    space: files.Workspace,
-    stopwatch: Stopwatch,
-) -> Result:
+def ranking_of(runs: Sequence[Path], record: dict[str, Any]) -> Ranking:
+    """A scan that could test nothing fails."""
     if not runs:
         raise no_features_error(record["features"]["lost"])
     ranking = Ranking(runs)
     if not ranking.tested:
         raise _nothing_tested(ranking, record["trait"]["name"])
+    return ranking
+
+
+def deliver_ranked(
+    ranking: Ranking,
+    record: dict[str, Any],
+    output: Output,
+    space: files.Workspace,
+    stopwatch: Stopwatch,
+    extra: dict[str, np.ndarray],
+) -> Result:
+    """`extra` holds further columns, for the first ranks."""
     digest = Digest(ranking, record["inputs"]["kind"] == "genotypes")
     encode = files.encoder(output.out) if output.out else None
     kept: list[pa.Table] = []
@@ -48,6 +56,11 @@ def deliver_ranked(
     def prepare(ranks: range) -> tuple[pa.Table, pa.Table, Any]:
         stored = ranking.rows(ranks)
         table = public_table(stored)
+        for name, values in extra.items():
+            given = values[ranks.start : ranks.stop]
+            table = table.append_column(
+                name, [np.r_[given, np.full(len(ranks) - len(given), np.nan)]]
+            )
         if output.pfilter is not None:
             table = table.filter(table["P"].to_numpy() <= output.pfilter)
         return stored, table, encode(table, ranks.start == 0) if encode else b""

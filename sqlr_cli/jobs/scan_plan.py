@@ -1,17 +1,27 @@
 """A scan as tasks: each reads a block, tests it for every trait, and stores sorted runs."""
 
+import json
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sqlr_cli.jobs.trait_scan import Tallies, TraitScan
-from sqlr_cli.readers.source import ROW, Block
-from sqlr_cli.results.store import write_run
+from sqlr_cli.jobs.trait_scan import Tallies
+from sqlr_cli.readers.source import ROW
+from sqlr_cli.results.columns import ORIGIN
+from sqlr_cli.results.store import is_intact, write_atomically, write_run
 
+ROW_BITS = 36  # an ORIGIN is a block's number, and a ROW in this many bits
 _RUN_ROWS = 1 << 16  # a block of unknown length, such as a whole VCF, stores several runs
+
+
+class Tester(Protocol):
+    def tables(self, batch: Any, tallies: Tallies) -> Iterator[pa.Table]:
+        """One trait's stored rows for what a block has read, with their ROW."""
 
 
 @dataclass
@@ -23,16 +33,35 @@ class BlockReport:
     tallies: list[Tallies]
     lost: Counter[str] = field(default_factory=Counter)
 
+    def save(self, folder: Path) -> None:
+        text = json.dumps({**vars(self), "tallies": [vars(tallies) for tallies in self.tallies]})
+        with write_atomically(folder / f"block{self.number}.json") as file:
+            file.write(text.encode())
+
+    @classmethod
+    def saved(cls, folder: Path, number: int) -> "BlockReport | None":
+        """What an earlier attempt left of this block, if all of it is there."""
+        try:
+            fields = json.loads((folder / f"block{number}.json").read_bytes())
+            tallies = [
+                Tallies(Counter(t["lost"]), Counter(t["by_model"]), t["models"])
+                for t in fields["tallies"]
+            ]
+            report = cls(number, fields["runs"], tallies, Counter(fields["lost"]))
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+        return report if all(is_intact(folder / n) for runs in report.runs for n in runs) else None
+
 
 @dataclass(frozen=True)
 class ScanPlan:
-    traits: list[TraitScan]
+    testers: Sequence[Tester]
     folder: Path
 
-    def __call__(self, task: tuple[int, Block]) -> BlockReport:
+    def __call__(self, task: tuple[int, Any]) -> BlockReport:
         number, block = task
-        report = BlockReport(number, [[] for _ in self.traits], [Tallies() for _ in self.traits])
-        waiting: list[list[pa.Table]] = [[] for _ in self.traits]
+        report = BlockReport(number, [[] for _ in self.testers], [Tallies() for _ in self.testers])
+        waiting: list[list[pa.Table]] = [[] for _ in self.testers]
         rows, last_row = 0, -1
         for batch in block.read(report.lost):
             first, last = pc.min_max(batch.labels[ROW]).as_py().values()
@@ -40,15 +69,21 @@ class ScanPlan:
                 self._store(waiting, report)
                 rows = 0
             rows, last_row = rows + len(batch), max(last, last_row)
-            for trait, tables, tallies in zip(self.traits, waiting, report.tallies):
-                tables += trait.tables(batch, tallies)
+            for tester, tables, tallies in zip(self.testers, waiting, report.tallies):
+                tables += tester.tables(batch, tallies)
         self._store(waiting, report)
+        report.save(self.folder)
         return report
 
     def _store(self, waiting: list[list[pa.Table]], report: BlockReport) -> None:
         for trait, (tables, runs) in enumerate(zip(waiting, report.runs)):
             if tables:
                 table = pa.concat_tables(tables)
-                runs.append(f"trait{trait}-block{report.number}-{len(runs)}.arrow")
-                write_run(self.folder / runs[-1], table.drop_columns(ROW), table[ROW].to_numpy())
+                origins = table[ROW].to_numpy() + (report.number << ROW_BITS)
+                runs.append(f"trait{trait}-block{report.number}-{len(runs)}.run")
+                write_run(
+                    self.folder / runs[-1],
+                    table.drop_columns(ROW).append_column(ORIGIN, [origins]),
+                    origins,
+                )
                 tables.clear()

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 
 from sqlr_cli.kernels.jit import helper, kernel, reads, writes
-from sqlr_cli.kernels.vectors import add_integers, count_bits, load, store
+from sqlr_cli.kernels.vectors import count_bits, load, store
 
 TILE = 64
 LANES = 16  # int32 columns in a vector
@@ -88,7 +88,7 @@ def _fill_table(table: np.ndarray, columns: np.ndarray, start: int) -> None:
         subsets = (sample >> 3) * 256 * LANES
         known = LANES << (sample & 7)
         for entry in range(subsets, subsets + known, LANES):
-            store(table, entry + known, add_integers(load(table, entry), row))
+            store(table, entry + known, load(table, entry) + row)
 
 
 @helper
@@ -96,7 +96,7 @@ def _add_word(partial: np.ndarray, at: int, table: np.ndarray, word: np.uint64) 
     total = load(partial, at)
     for byte in range(8):
         subset = types.int64((word >> np.uint64(8 * byte)) & np.uint64(255))
-        total = add_integers(total, load(table, (byte * 256 + subset) * LANES))
+        total = total + load(table, (byte * 256 + subset) * LANES)
     store(partial, at, total)
 
 

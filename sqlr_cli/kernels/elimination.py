@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 
 from sqlr_cli.kernels.jit import helper, kernel, reads, writes
-from sqlr_cli.kernels.vectors import count_bits, load, lowest_bit, prefetch, store, subtract_scaled
+from sqlr_cli.kernels.vectors import count_bits, load, lowest_bit, prefetch, scalar, store
 
 RANK_TOLERANCE = 1e-10  # a column adds no rank when less of its sum of squares is left
 WIDTH_STEP = 8  # float64 columns in a vector
@@ -76,10 +76,10 @@ def _subtract_outer_products(gram: np.ndarray, rows: np.ndarray, count: int, siz
             g, h = load(gram, at + 6 * stride), load(gram, at + 7 * stride)
             for start in range(0, count * width, width):
                 v, s = load(rows, start + j), start + i
-                a, b = subtract_scaled(a, rows, s, v), subtract_scaled(b, rows, s + 1, v)
-                c, d = subtract_scaled(c, rows, s + 2, v), subtract_scaled(d, rows, s + 3, v)
-                e, f = subtract_scaled(e, rows, s + 4, v), subtract_scaled(f, rows, s + 5, v)
-                g, h = subtract_scaled(g, rows, s + 6, v), subtract_scaled(h, rows, s + 7, v)
+                a, b = a - scalar(rows, s) * v, b - scalar(rows, s + 1) * v
+                c, d = c - scalar(rows, s + 2) * v, d - scalar(rows, s + 3) * v
+                e, f = e - scalar(rows, s + 4) * v, f - scalar(rows, s + 5) * v
+                g, h = g - scalar(rows, s + 6) * v, h - scalar(rows, s + 7) * v
             for line, total in enumerate((a, b, c, d, e, f, g, h)):
                 store(gram, at + line * stride, total)
 

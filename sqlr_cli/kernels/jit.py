@@ -21,7 +21,8 @@ from llvmlite import binding
 from numba import types
 
 log = logging.getLogger("sqlr")
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Kernels allocate nothing, so they go without reference counts, which cost more than a short loop.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def reads(dtype: str, ndim: int = 1) -> Any:

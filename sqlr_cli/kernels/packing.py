@@ -5,10 +5,9 @@ import numpy as np
 from sqlr_cli.kernels.jit import kernel, reads, writes
 
 
-@kernel(reads("int8", 2), writes("uint8", 2))
-def pack_counts(counts: np.ndarray, calls: np.ndarray) -> None:
-    """Pack counts of A1. Any value but 0, 1 and 2 is missing."""
-    codes = np.zeros(4 * calls.shape[1], np.uint8)
+@kernel(reads("int8", 2), writes("uint8"), writes("uint8", 2))
+def pack_counts(counts: np.ndarray, codes: np.ndarray, calls: np.ndarray) -> None:
+    """Pack counts of A1. Any value but 0, 1 and 2 is missing. `codes` is zeroed work space."""
     fours = codes.view(np.uint32)
     for variant in range(len(counts)):
         for sample in range(counts.shape[1]):

@@ -1,11 +1,13 @@
 """Vectors of 64 bytes and bit counts for kernels, in portable LLVM: no CPU is named."""
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, models, overload, register_model
 
 VECTOR_BYTES = 64
 
@@ -60,25 +62,89 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, types.int64, vector), emit
 
 
-@intrinsic
-def add_integers(_: Any, first: Any, second: Any) -> Any:
-    return first(first, second), lambda context, builder, signature, args: builder.add(*args)
+def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    """A vector as it is, or a scalar in every lane."""
+    if isinstance(kind, Vector):
+        return value
+    lanes = context.get_value_type(vector)
+    scalar = context.cast(builder, value, kind, vector.dtype)
+    first = builder.insert_element(ir.Constant(lanes, None), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes.count)(None))
+
+
+def _lanewise(function: Callable[..., Any], instruction: Callable[..., Any]) -> None:
+    """Let a binary function take vectors, or a vector and a scalar."""
+
+    @intrinsic
+    def apply(_: Any, first: Any, second: Any) -> Any:
+        vector = first if isinstance(first, Vector) else second
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            operands = (_spread(context, builder, *x, vector) for x in zip(args, signature.args))
+            return instruction(builder, *operands)
+
+        return vector(first, second), emit
+
+    @overload(function, jit_options={"forceinline": True})
+    def choose(first: Any, second: Any) -> Any:
+        def call(first: Any, second: Any) -> Any:
+            return apply(first, second)
+
+        return call if isinstance(first, Vector) or isinstance(second, Vector) else None
+
+
+def _add(builder: Any, a: Any, b: Any) -> Any:
+    is_integer = isinstance(a.type.element, ir.IntType)
+    return builder.add(a, b) if is_integer else builder.fadd(a, b, flags=_FUSE)
+
+
+_FUSE = ("contract",)
+_lanewise(operator.add, _add)
+_lanewise(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
+_lanewise(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
+_lanewise(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
 
 
 @intrinsic
-def subtract_scaled(_: Any, total: Any, array: Any, index: Any, vector: Any) -> Any:
-    """total - array.flat[index] * vector, for floats."""
+def zeros_like(_: Any, array: Any) -> Any:
+    """A vector of zeros, of an array's type."""
+    vector = Vector(array.dtype)
+    return vector(array), lambda context, builder, *_: context.get_value_type(vector)(None)
+
+
+@intrinsic
+def clip(_: Any, vector: Any, limit: Any) -> Any:
+    """Floats, held between -limit and limit."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = args[3].type
-        factor = builder.load(_element(context, builder, array, *args[1:3]))
-        first = builder.insert_element(ir.Constant(lanes, None), factor, ir.IntType(32)(0))
-        everywhere = ir.Constant(ir.VectorType(ir.IntType(32), lanes.count), None)
-        repeated = builder.shuffle_vector(first, first, everywhere)
-        product = builder.fmul(repeated, args[3], flags=("contract",))
-        return builder.fsub(args[0], product, flags=("contract",))
+        high = _spread(context, builder, args[1], limit, vector)
+        low = builder.fneg(high)
+        value = builder.select(builder.fcmp_ordered("<", args[0], high), args[0], high)
+        return builder.select(builder.fcmp_ordered(">", value, low), value, low)
 
-    return total(total, array, types.int64, vector), emit
+    return vector(vector, limit), emit
+
+
+@intrinsic
+def sum_lanes(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, number = args[0], ir.IntType(32)
+        while (half := value.type.count // 2) > 0:
+            picks = (ir.VectorType(number, half)(list(range(at, at + half))) for at in (0, half))
+            value = builder.fadd(*[builder.shuffle_vector(value, value, pick) for pick in picks])
+        return builder.extract_element(value, number(0))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def scalar(_: Any, array: Any, index: Any) -> Any:
+    """The element at a flat index, with no check for a negative one."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_element(context, builder, array, *args))
+
+    return array.dtype(array, types.int64), emit
 
 
 @intrinsic

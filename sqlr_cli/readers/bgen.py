@@ -13,7 +13,7 @@ import pyarrow as pa
 from sqlr_cli.errors import InputError, import_extra
 from sqlr_cli.readers import dosages
 from sqlr_cli.readers.headers import Header
-from sqlr_cli.readers.libraries import blaming, identity
+from sqlr_cli.readers.libraries import OPEN_FILES, blaming, identity
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import Batch, Catalogue, Source
@@ -53,7 +53,7 @@ def _open(path: str) -> Any:
     return import_extra("bgen", "bgen", "--bgen").BgenReader(path, delay_parsing=True)
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=OPEN_FILES)
 def _reader(path: str, _: object) -> Any:
     """Finding the variants costs time for each, so a process does it once."""
     return _open(path)

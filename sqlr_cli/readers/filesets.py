@@ -5,13 +5,15 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from sqlr_cli.errors import InputError
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
-from sqlr_cli.readers.source import Batch, Block, Catalogue, Source
+from sqlr_cli.readers.source import Batch, Catalogue, Source
 
 
 def concatenate(sources: list[Source]) -> Source:
@@ -50,7 +52,7 @@ def _order(wanted: Samples, held: Samples) -> np.ndarray | None:
 
 @dataclass(frozen=True)
 class _Rearranged:
-    block: Block
+    block: Any
     samples: np.ndarray
 
     @property
@@ -59,3 +61,9 @@ class _Rearranged:
 
     def read(self, lost: Counter[str]) -> Iterator[Batch]:
         return (batch.rearranged(self.samples) for batch in self.block.read(lost))
+
+    def labels(self) -> pa.Table:
+        return self.block.labels()
+
+    def pick(self, rows: np.ndarray) -> "_Rearranged":
+        return _Rearranged(self.block.pick(rows), self.samples)

@@ -2,9 +2,12 @@
 
 import contextlib
 import os
+import threading
 from collections.abc import Iterator
 
 from sqlr_cli.errors import InputError, SqlrError
+
+OPEN_FILES = 8  # that a process keeps, since a Dask worker has several threads
 
 
 @contextlib.contextmanager
@@ -21,7 +24,7 @@ def blaming(path: str) -> Iterator[None]:
         ) from error
 
 
-def identity(path: str) -> tuple[int, int, int]:
-    """A cache key for an open file: a fork must not share it, and the file may be replaced."""
+def identity(path: str) -> tuple[int, ...]:
+    """A cache key for an open file: no fork or thread may share it, and it may be replaced."""
     status = os.stat(path)
-    return os.getpid(), status.st_size, status.st_mtime_ns
+    return os.getpid(), threading.get_ident(), status.st_size, status.st_mtime_ns

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from sqlr_cli.errors import InputError, import_extra
 from sqlr_cli.readers import dosages
-from sqlr_cli.readers.libraries import blaming, identity
+from sqlr_cli.readers.libraries import OPEN_FILES, blaming, identity
 from sqlr_cli.readers.numbers import as_mask
 from sqlr_cli.readers.plink_text import fileset, read_sample_file, read_variant_file
 from sqlr_cli.readers.selection import Selection
@@ -118,7 +118,7 @@ class _Pgen:
         return values
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=OPEN_FILES)
 def _reader(path: str, samples: int, variants: int, multiallelic: bytes, _: object) -> Any:
     """Opening costs time for each variant, so a process does it once."""
     offsets = None

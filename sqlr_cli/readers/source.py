@@ -57,15 +57,24 @@ def _take_columns(values: np.ndarray, samples: np.ndarray) -> np.ndarray:
     return values
 
 
-class Block(Protocol):
-    """A picklable piece of a source. Its bounds never depend on the number of workers."""
+class Readable(Protocol):
+    """Picklable features."""
 
     @property
     def size(self) -> int:
-        """Its number of features, or an estimate where the catalogue is not exact."""
+        """Their number, or an estimate where the catalogue is not exact."""
 
     def read(self, lost: Counter[str]) -> Iterator[Batch]:
-        """Its features. A block that applies the selection only now counts the losses."""
+        """A block that applies the selection only now counts the losses."""
+
+
+class Block(Readable, Protocol):
+    """A piece of a source. Its bounds never depend on the number of workers."""
+
+    def labels(self) -> pa.Table: ...
+
+    def pick(self, rows: np.ndarray) -> Readable:
+        """Only the features with these rising ROWs."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +89,29 @@ class HeldBlock:
 
     def read(self, lost: Counter[str]) -> Iterator[Batch]:
         return iter(self.batches)
+
+    def labels(self) -> pa.Table:
+        return pa.concat_tables(batch.labels for batch in self.batches)
+
+    def pick(self, rows: np.ndarray) -> Readable:
+        return HeldBlock(tuple(Sifted(self, rows).read(Counter())))
+
+
+@dataclass(frozen=True)
+class Sifted:
+    """Some ROWs of a block that can only be read whole."""
+
+    block: Readable
+    rows: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    def read(self, lost: Counter[str]) -> Iterator[Batch]:
+        for batch in self.block.read(lost):
+            if len(wanted := np.flatnonzero(np.isin(batch.labels[ROW].to_numpy(), self.rows))):
+                yield batch.take(wanted)
 
 
 @dataclass

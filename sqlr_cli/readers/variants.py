@@ -57,6 +57,8 @@ class VariantBlock:
 
     @classmethod
     def of(cls, decode: Decode, labels: pa.Table) -> "VariantBlock":
+        if ROW not in labels.column_names:
+            labels = labels.append_column(ROW, pa.array(np.arange(len(labels))))
         sink = pa.BufferOutputStream()
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         with pa.ipc.new_stream(sink, labels.schema, options=options) as writer:
@@ -65,8 +67,10 @@ class VariantBlock:
 
     def labels(self) -> pa.Table:
         options = pa.ipc.IpcReadOptions(use_threads=False)
-        labels = pa.ipc.open_stream(self.packed_labels, options=options).read_all()
-        return labels.append_column(ROW, pa.array(np.arange(len(labels))))
+        return pa.ipc.open_stream(self.packed_labels, options=options).read_all()
+
+    def pick(self, rows: np.ndarray) -> "VariantBlock":
+        return VariantBlock.of(self.decode, self.labels().take(rows))
 
     def read(self, lost: Counter[str]) -> Iterator[Batch]:
         return self.decode(self.labels())

@@ -14,10 +14,10 @@ import pyarrow as pa
 
 from sqlr_cli.errors import InputError, import_extra
 from sqlr_cli.readers import dosages
-from sqlr_cli.readers.libraries import blaming, identity
+from sqlr_cli.readers.libraries import OPEN_FILES, blaming, identity
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
-from sqlr_cli.readers.source import ROW, Batch, Catalogue, Source
+from sqlr_cli.readers.source import ROW, Batch, Catalogue, HeldBlock, Sifted, Source
 from sqlr_cli.readers.text import require_file
 from sqlr_cli.readers.variants import ALLELE, VARIANT, labels_by_allele
 from sqlr_cli.readers.vcf_index import Piece, current_index, divide
@@ -62,7 +62,7 @@ def _open(path: str) -> Any:
     return cyvcf2.VCF(os.path.abspath(path))
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=OPEN_FILES)
 def _indexed_reader(path: str, _: object) -> Any:
     return _open(path)
 
@@ -98,6 +98,12 @@ class _VcfBlock:
     def read(self, lost: Counter[str]) -> Iterator[Batch]:
         with blaming(self.path):
             yield from dosages.as_batches(self._pieces(lost), self.samples)
+
+    def labels(self) -> pa.Table:
+        return HeldBlock(tuple(self.read(Counter()))).labels()
+
+    def pick(self, rows: np.ndarray) -> Sifted:
+        return Sifted(self, rows)
 
     def _records(self) -> Iterator[Any]:
         if (piece := self.piece) is None:

@@ -6,31 +6,41 @@ import pyarrow as pa
 from sqlr_cli.stats.status import Status
 
 SHAPE = "_SHAPE"  # JSON, for the rows that may be among the top hits
+ORIGIN = "_ORIGIN"  # where in the input a row's feature is
 _SMALLEST_P = 1e-300
 
-# In order, after the labels. A table holds those that apply to its features.
+# In order, after the labels. A table holds those that apply to its features and its trait.
 STATISTICS = (
-    "EAF", "N", "N_HET", "N_HOM", "LR", "DF", "P", "MLOG10P", "Q", "P_NONLIN", "BETA_LIN",
-    "SE_LIN", "F_LIN", "P_LIN", "MLOG10P_LIN", "BETA_DOM", "STATUS",
+    "SIZE", "EAF", "N", "N_CASES", "N_HET", "N_HOM", "LR", "DF", "P", "MLOG10P", "Q", "P_NONLIN",
+    "BETA_LIN", "SE_LIN", "F_LIN", "P_LIN", "MLOG10P_LIN", "BETA_DOM", "STATUS",
 )  # fmt: skip
-_GENOTYPES_ONLY = ("EAF", "N_HET", "N_HOM", "BETA_DOM")
-_COUNTS = ("N", "N_HET", "N_HOM", "DF")
+TRAINED = ("LR_TRAINED", "P_CHISQ1", "P_PERM")
+_NOT_FOR = {
+    "genotypes": {"SIZE"},
+    "matrix": {"SIZE", "EAF", "N_HET", "N_HOM", "BETA_DOM"},
+    "sets": {"EAF", "N_HET", "N_HOM", "BETA_LIN", "SE_LIN", "BETA_DOM"},
+}
+_COUNTS = ("SIZE", "N", "N_CASES", "N_HET", "N_HOM", "DF")
 _P_VALUES = {"P": "LOG_P", "Q": "LOG_Q", "P_NONLIN": "LOG_P_NONLIN", "P_LIN": "LOG_P_LIN"}
 _MINUS_LOGS = {"MLOG10P": "LOG_P", "MLOG10P_LIN": "LOG_P_LIN"}
-_RESERVED = {"RANK", *STATISTICS, *_P_VALUES.values()}
+_OF_SCREEN = ("STEP", "CD", "CUTOFF", "SELECTED")
+_RESERVED = {"TRAIT", "RANK", *STATISTICS, *TRAINED, *_P_VALUES.values(), *_OF_SCREEN}
 
 
-def stored_statistics(is_genotype: bool) -> list[str]:
-    names = (_P_VALUES.get(name, name) for name in STATISTICS if name not in (*_MINUS_LOGS, "Q"))
-    return [name for name in names if is_genotype or name not in _GENOTYPES_ONLY]
+def stored_statistics(kind: str, is_binary: bool = False) -> list[str]:
+    skipped = {*_MINUS_LOGS, "Q", *_NOT_FOR[kind], *([] if is_binary else ["N_CASES"])}
+    return [_P_VALUES.get(name, name) for name in STATISTICS if name not in skipped]
+
+
+def label_columns(labels: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """The labels that users see, under names that no result column has."""
+    names = (name for name in labels.column_names if not name.startswith("_"))
+    return {f"{name}_INPUT" if name in _RESERVED else name: labels[name] for name in names}
 
 
 def stored_table(labels: pa.Table, statistics: dict[str, np.ndarray], names: list[str]) -> pa.Table:
     """Labels, then the named statistics, which are missing where they were not computed."""
-    columns = {}
-    for name in labels.column_names:
-        if not name.startswith("_"):
-            columns[f"{name}_INPUT" if name in _RESERVED else name] = labels[name]
+    columns = label_columns(labels)
     for name in names:
         values = statistics[name] if name in statistics else np.full(len(labels), np.nan)
         if name in _COUNTS:
@@ -43,16 +53,28 @@ def label_names(table: pa.Table) -> list[str]:
     return [n for n in table.column_names if n not in _RESERVED and not n.startswith("_")]
 
 
+def p_value(log_p: np.ndarray) -> np.ndarray:
+    return np.maximum(np.exp(log_p), _SMALLEST_P)
+
+
+def minus_log10(log_p: np.ndarray) -> np.ndarray:
+    return np.abs(log_p) / np.log(10)
+
+
+def status_names(statuses: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pa.array([status.name for status in Status]).take(statuses)
+
+
 def public_table(stored: pa.Table) -> pa.Table:
     """Ranked rows as users get them. NaN is a missing float."""
     columns = {name: stored[name] for name in ["RANK", *label_names(stored)]}
     for name in STATISTICS:
         if name in _P_VALUES:
-            columns[name] = np.maximum(np.exp(stored[_P_VALUES[name]].to_numpy()), _SMALLEST_P)
+            columns[name] = p_value(stored[_P_VALUES[name]].to_numpy())
         elif name in _MINUS_LOGS:
-            columns[name] = np.abs(stored[_MINUS_LOGS[name]].to_numpy()) / np.log(10)
+            columns[name] = minus_log10(stored[_MINUS_LOGS[name]].to_numpy())
         elif name == "STATUS":
-            columns[name] = pa.array([status.name for status in Status]).take(stored[name])
+            columns[name] = status_names(stored[name])
         elif name in stored.column_names:
             columns[name] = stored[name]
     return pa.table(columns)

@@ -16,7 +16,7 @@ from sqlr_cli.stats.status import Status
 _GENOME_WIDE = 5e-8
 _FAMILY_WISE = 0.05
 _CANDIDATES = 5000
-_HIT_COLUMNS = ("RANK", "N", "DF", "P", "MLOG10P", "Q", "P_NONLIN", "BETA_LIN", "P_LIN")
+_HIT_COLUMNS = ("RANK", "SIZE", "N", "DF", "P", "MLOG10P", "Q", "P_NONLIN", "BETA_LIN", "P_LIN")
 
 
 class Digest:
@@ -68,5 +68,7 @@ def _extended(table: pa.Table | None, more: pa.Table) -> pa.Table:
 
 
 def _hits(stored: pa.Table) -> list[dict[str, Any]]:
-    rows = public_table(stored).select([*label_names(stored)[:5], *_HIT_COLUMNS]).to_pylist()
+    table = public_table(stored)
+    wanted = [name for name in _HIT_COLUMNS if name in table.column_names]
+    rows = table.select([*label_names(stored)[:5], *wanted]).to_pylist()
     return [{name: None if value != value else value for name, value in r.items()} for r in rows]

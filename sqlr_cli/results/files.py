@@ -4,7 +4,9 @@ import contextlib
 import errno
 import fcntl
 import gzip
+import hashlib
 import json
+import logging
 import os
 import shutil
 import sys
@@ -18,8 +20,11 @@ import pyarrow as pa
 from sqlr_cli.errors import InputError, SqlrError
 from sqlr_cli.results import tsv
 
+log = logging.getLogger("sqlr")
+
 STANDARD_OUTPUT = "-"
 _GZIP_LEVEL = 3
+_ROWS_AT_ONCE = 1 << 16
 
 
 def is_stream(out: str | None) -> bool:
@@ -35,28 +40,47 @@ def record_path(out: str) -> str:
     return f"{out}.json"
 
 
-def check_target(out: str | None, inputs: Iterable[str] = ()) -> None:
+def check_target(out: str | None, inputs: Iterable[str] = (), option: str = "--out") -> None:
     """Refuse, before the work starts, a target that cannot be written or that is an input."""
     if out is None or is_stream(out):
         return
     folder = os.path.dirname(os.path.realpath(out))
     if not out or out.endswith(os.sep) or os.path.isdir(out) or os.path.isdir(record_path(out)):
-        raise InputError(f"--out '{out}' names a folder. Give the name of a file.")
+        raise InputError(f"{option} '{out}' names a folder. Give the name of a file.")
     if not os.path.isdir(folder):
-        raise InputError(f"--out {out}: the folder {folder} does not exist. Create it first.")
+        raise InputError(f"{option} {out}: the folder {folder} does not exist. Create it first.")
     if not os.access(folder, os.W_OK):
-        raise InputError(f"--out {out}: the folder {folder} cannot be written to.")
+        raise InputError(f"{option} {out}: the folder {folder} cannot be written to.")
     for target in filter(os.path.exists, (out, record_path(out))):
         if any(os.path.exists(path) and os.path.samefile(path, target) for path in inputs):
-            raise InputError(f"--out would overwrite the input {target}. Choose another name.")
+            raise InputError(f"{option} would overwrite the input {target}. Choose another name.")
 
 
 class Workspace:
     """A folder for a job's unfinished files. `publish` moves the finished ones into place."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        # No late worker of an earlier job knows this name.
+        self.folder = Path(tempfile.mkdtemp(dir=root))
         self._staged: list[tuple[Path, str]] = []
+
+    def continue_if(self, identity: str) -> None:
+        """Take over what a job of the same identity left, and remove what any other did."""
+        folder = self._root / f"resume-{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
+        if not folder.exists() and any(self._root.glob("resume-*/*.json")):
+            log.info("The inputs or options have changed, so the scan starts again.")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        self.folder = folder
+        self.remove_leftovers()
+
+    def remove_leftovers(self) -> None:
+        for folder in self._root.iterdir():
+            if folder.is_dir() and folder != self.folder:
+                shutil.rmtree(folder, ignore_errors=True)
+        for pattern in ("*.partial", "output-*", "*.pickle"):
+            for path in self.folder.glob(pattern):
+                path.unlink(missing_ok=True)
 
     def stage(self, target: str) -> Path:
         """Where to write what will become `target`."""
@@ -85,20 +109,31 @@ class Workspace:
 
 
 @contextlib.contextmanager
-def workspace(out: str | None) -> Iterator[Workspace]:
-    """Beside `out`, and locked against other jobs; a temporary folder for a stream."""
+def workspace(out: str | None, resumable: bool = False) -> Iterator[Workspace]:
+    """Beside `out`, and locked against other jobs; a temporary folder for a stream.
+
+    It is removed at the end, unless a `resumable` job fails with finished blocks in it.
+    """
     with contextlib.ExitStack() as stack:
         if out is None or is_stream(out):
-            folder = Path(tempfile.mkdtemp(prefix="sqlr-"))
+            root, resumable = Path(tempfile.mkdtemp(prefix="sqlr-")), False
         else:
             target = Path(os.path.realpath(out))
-            folder = target.with_name(f".{target.name[:200]}.sqlr")
-            stack.enter_context(_locked(folder, out))
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        space = Workspace(folder)
-        stack.callback(space.discard)
-        yield space
-        space.publish()
+            root = target.with_name(f".{target.name[:200]}.sqlr")
+            stack.enter_context(_locked(root, out))
+        space, done = None, False
+        try:
+            space = Workspace(root)
+            if not resumable:
+                space.remove_leftovers()
+            yield space
+            space.publish()
+            done = True
+        finally:
+            if space:
+                space.discard()
+            if done or not (resumable and any(root.glob("resume-*/*.json"))):
+                shutil.rmtree(root, ignore_errors=True)
 
 
 def _locked(folder: Path, out: str) -> IO[str]:
@@ -114,6 +149,9 @@ def _locked(folder: Path, out: str) -> IO[str]:
         if error.errno in (errno.EACCES, errno.EAGAIN):  # other errors: no locks on this system
             lock.close()
             raise busy from None
+    if not os.fstat(lock.fileno()).st_nlink:  # the other job removed it before it let go
+        lock.close()
+        raise busy
     return lock
 
 
@@ -127,6 +165,14 @@ def encoder(out: str) -> Callable[[pa.Table, bool], Any]:
         return gzip.compress(text, _GZIP_LEVEL, mtime=0) if out.endswith(".gz") and text else text
 
     return encode
+
+
+def write_table(space: Workspace, out: str | None, table: pa.Table) -> None:
+    if out is not None:
+        starts = range(0, max(len(table), 1), _ROWS_AT_ONCE)
+        write_chunks(
+            space, out, (encoder(out)(table[i : i + _ROWS_AT_ONCE], i == 0) for i in starts)
+        )
 
 
 def write_chunks(space: Workspace, out: str | None, chunks: Iterable[Any]) -> None:

@@ -1,15 +1,23 @@
 """Sorted runs of results at full precision, and their merge into one ranked stream.
 
-A run is an Arrow file in rank order. Only the p-values of all the runs are ever in memory together.
+A run is an Arrow file in rank order. After it come notes in JSON, their length, and a CRC-32 of
+all that. Only the p-values of all the runs are ever in memory together.
 """
 
-import os
+import contextlib
+import json
+import struct
+import uuid
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
+_END = struct.Struct("<QI8s")
+_MARK = b"SQLR-RUN"
 KEY = "LOG_P"  # natural log; NaN for a feature that was not tested
 _MIN_CHUNK_ROWS = 1 << 16
 _MAX_CHUNK_ROWS = 1 << 18
@@ -21,20 +29,73 @@ def sort_key(log_p: np.ndarray) -> np.ndarray:
     return np.ldexp(np.rint(fraction * 2.0**36), exponent - 36)
 
 
-def write_run(path: Path, table: pa.Table, input_order: np.ndarray) -> None:
-    """Sort and write; the file appears whole or not at all."""
-    order = np.argsort(input_order, kind="stable")
-    order = order[np.argsort(table[KEY].to_numpy()[order], kind="stable")]
-    partial = path.with_suffix(f".{os.getpid()}.partial")
-    with open(partial, "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
-        writer.write_table(table.take(order).combine_chunks())
+@contextlib.contextmanager
+def write_atomically(path: Path) -> Iterator[IO[bytes]]:
+    """The file appears whole or not at all, even when two workers write it at once."""
+    partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
+    with open(partial, "wb") as file:
+        yield file
     partial.replace(path)
 
 
-def read_run(path: Path) -> pa.Table:
-    """Mapped, so only the rows and columns that are touched get read."""
+def write_run(path: Path, table: pa.Table, input_order: np.ndarray) -> None:
+    order = np.argsort(input_order, kind="stable")
+    order = order[np.argsort(table[KEY].to_numpy()[order], kind="stable")]
+    with write_atomically(path) as file:
+        write_sorted(file, iter([table.take(order).combine_chunks()]), {})
+
+
+class _Summing:
+    """Passes bytes on to a file, and keeps their checksum."""
+
+    closed = False
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.checksum = file, 0
+
+    def write(self, data: Any) -> int:
+        self.checksum = zlib.crc32(data, self.checksum)
+        return self._file.write(data)
+
+
+def write_sorted(file: IO[bytes], chunks: Iterator[pa.Table], notes: dict[str, Any]) -> None:
+    sink, first = _Summing(file), next(chunks, pa.table({}))
+    with pa.ipc.new_file(pa.PythonFile(sink, "w"), first.schema) as writer:
+        writer.write_table(first)
+        for chunk in chunks:
+            writer.write_table(chunk)
+    sink.write(text := json.dumps(notes).encode())
+    file.write(_END.pack(len(text), sink.checksum, _MARK))
+
+
+def is_intact(path: Path) -> bool:
+    try:
+        with open(path, "rb") as file:
+            left = file.seek(-_END.size, 2)
+            _, expected, mark = _END.unpack(file.read())
+            checksum = file.seek(0)
+            while mark == _MARK and (piece := file.read(min(left, 1 << 20))):
+                checksum, left = zlib.crc32(piece, checksum), left - len(piece)
+    except OSError:
+        return False
+    return (checksum, mark) == (expected, _MARK)
+
+
+def _parts(path: Path) -> tuple[pa.Buffer, pa.Buffer]:
+    """The Arrow file and the notes, mapped, so that only what is touched gets read."""
     with pa.memory_map(str(path)) as file:
-        return pa.ipc.open_file(file).read_all()
+        whole = file.read_buffer()
+    end = len(whole) - _END.size
+    start = end - _END.unpack(whole[end:].to_pybytes())[0]
+    return whole[:start], whole[start:end]
+
+
+def read_notes(path: Path) -> dict[str, Any]:
+    return json.loads(_parts(path)[1].to_pybytes())
+
+
+def read_run(path: Path) -> pa.Table:
+    return pa.ipc.open_file(_parts(path)[0]).read_all()
 
 
 class Ranking:
@@ -53,19 +114,23 @@ class Ranking:
     def __len__(self) -> int:
         return len(self._order)
 
-    def column(self, name: str) -> np.ndarray:
-        """A column of floats, in no particular order."""
-        values = np.empty(len(self))
+    def column(self, name: str, dtype: type = float) -> np.ndarray:
+        """A column, run after run."""
+        values: np.ndarray = np.empty(len(self), dtype)
         for run, start, stop in zip(self._runs, self._starts, self._starts[1:]):
             values[start:stop] = read_run(run)[name].to_numpy()
         return values
+
+    def in_rank_order(self, name: str, count: int) -> np.ndarray:
+        """A column of integers, for the first ranks."""
+        return self.column(name, np.int64)[self._order[:count]]
 
     def chunks(self) -> Iterator[range]:
         size = int(np.clip(len(self) // 64, _MIN_CHUNK_ROWS, _MAX_CHUNK_ROWS))
         return (range(start, min(start + size, len(self))) for start in range(0, len(self), size))
 
-    def rows(self, ranks: range) -> pa.Table:
-        """These ranks, from 0, with the columns RANK and LOG_Q."""
+    def stored_rows(self, ranks: range) -> pa.Table:
+        """These ranks, from 0."""
         order = self._order[ranks.start : ranks.stop]
         by_position = np.argsort(order, kind="stable")
         positions = order[by_position]
@@ -78,7 +143,11 @@ class Ranking:
         ]
         place = np.empty(len(order), np.int64)
         place[by_position] = np.arange(len(order))
-        table = pa.concat_tables(pieces).combine_chunks().take(place)
+        return pa.concat_tables(pieces).combine_chunks().take(place)
+
+    def rows(self, ranks: range) -> pa.Table:
+        """The same, with the columns RANK and LOG_Q."""
+        table = self.stored_rows(ranks)
         rank = np.arange(ranks.start, ranks.stop) + 1
         log_q = np.full(len(rank), np.nan)
         log_q[rank <= self.tested] = self._log_q[ranks.start : ranks.stop]

@@ -8,6 +8,8 @@ from sqlr_cli.wording import describe_losses, hit_name, listing
 Record = dict[str, Any]
 
 _HITS_SHOWN = 5
+_HIGH_LAMBDA = 1.2
+_MANY = 1000  # features, below which lambda is mostly noise
 
 
 def summary(record: Record) -> str:
@@ -16,12 +18,19 @@ def summary(record: Record) -> str:
 
 def summary_lines(record: Record) -> Iterator[tuple[str, str]]:
     """(label, text); a line that continues the one above has no label."""
-    yield from (*_cohort(record), *_null_model(record), *_findings(record))
+    yield from _cohort(record)
+    if "null_model" in record:
+        yield from _null_model(record)
+    if "rows" in record:
+        yield "Shard", f"{record['arguments']['shard']}: {record['rows']:,} rows, for sqlr merge"
+        return
+    yield _feature_counts(record)
+    yield from _findings(record) if record["command"] == "scan" else _selection(record)
 
 
 def hit_lines(record: Record) -> Iterator[tuple[str, str]]:
-    yield from _hits("Top hits", record["top_hits"])
-    yield from _hits("F-test only", record["linear_only_hits"])
+    yield from _hits("Top hits", record.get("top_hits", []))
+    yield from _hits("F-test only", record.get("linear_only_hits", []))
 
 
 def preview(record: Record) -> str:
@@ -58,6 +67,8 @@ def _cohort(record: Record) -> Iterator[tuple[str, str]]:
     samples, inputs = record["samples"], record["inputs"]
     yield "Trait", f"{record['trait']['name']} ({record['trait']['coding']})"
     yield "Samples", f"{samples['used']:,} of {inputs['samples']:,} used" + _lost(samples["lost"])
+    if "cases" in samples:
+        yield "", f"{samples['cases']:,} cases and {samples['controls']:,} controls"
     for table in inputs["tables"]:
         if unmatched := table["rows_without_features"]:
             yield "", f"{unmatched:,} row(s) of {table['path']} match no sample"
@@ -80,25 +91,59 @@ def _factor(covariate: Record) -> str:
 def _null_model(record: Record) -> Iterator[tuple[str, str]]:
     model = record["null_model"]
     steps = [f"mean: added {listing(model['mean_terms'], 6) or 'no terms'}"]
-    if model["raw_residuals"]:
+    if model["kind"] == "logistic":
+        steps = ["logistic; score tests with saddlepoint tails", *steps]
+    elif model["raw_residuals"]:
         steps.append("raw residuals, of equal variance")
     else:
         ties = f", drawn for {model['tied_samples']:,} tied samples" * bool(model["tied_samples"])
         spread = f"follows {listing(model['variance_terms'], 6)} (SD ratio {model['sd_ratio']:.2f})"
         variance = f"variance: {spread if model['variance_terms'] else 'equal'}"
         steps = [f"trait: normal scores{ties}", *steps, variance, "residuals: normal scores"]
+    if record["arguments"].get("given_others"):
+        steps.append("each feature's own model adds the other features, and grows from them")
     for index, text in enumerate(steps):
         yield "" if index else "Null model", text
+    yield from _relatives(record)
     for name, model in record["chromosome_models"].items():
-        counts = f"{model['features']:,} variants, {model['samples']:,} samples"
-        yield f"Chromosome {name}"[:12], f"{counts}: {model['note']}"
+        if model["note"]:
+            counts = f"{model['features']:,} tests, {model['samples']:,} samples"
+            yield f"Chromosome {name}", f"{counts}: {model['note']}"
+
+
+def _relatives(record: Record) -> Iterator[tuple[str, str]]:
+    arguments = record["arguments"]
+    if "loco_predictions" in arguments:
+        yield "Relatives", "each chromosome's model holds its LOCO prediction"
+    elif "kinship" in arguments:
+        how = (
+            "the tested chromosome left out"
+            if arguments["kinship"] == "loco"
+            else arguments["kinship"]
+        )
+        yield (
+            "Relatives",
+            f"mixed model, {how}; heritability {record['null_model']['heritability']:.3f}",
+        )
+
+
+def _feature_counts(record: Record) -> tuple[str, str]:
+    features = record["features"]
+    untested = f"; not tested {describe_losses(features['untested'])}" * bool(features["untested"])
+    label = "Sets" if record["inputs"]["kind"] == "sets" else "Features"
+    return label, f"{features['tested']:,} tested{untested}" + _lost(features["lost"])
 
 
 def _findings(record: Record) -> Iterator[tuple[str, str]]:
-    features, found = record["features"], record["significant"]
-    untested = f"; not tested {describe_losses(features['untested'])}" * bool(features["untested"])
-    yield "Features", f"{features['tested']:,} tested{untested}" + _lost(features["lost"])
-    yield "Lambda", f"SQLR {record['lambda']['sqlr']:.3f}, F-test {record['lambda']['linear']:.3f}"
+    found, lambdas = record["significant"], record["lambda"]
+    yield "Lambda", f"SQLR {lambdas['sqlr']:.3f}, F-test {lambdas['linear']:.3f}"
+    is_plain = not record["arguments"].keys() & {"kinship", "loco_predictions"}
+    is_many = record["inputs"]["kind"] == "genotypes" and record["features"]["tested"] >= _MANY
+    if is_plain and is_many and lambdas["sqlr"] > _HIGH_LAMBDA:
+        yield (
+            "",
+            "This is high. If the samples hold relatives, use --kinship or --loco-predictions.",
+        )
     yield (
         "Significant",
         f"at P <= {found['threshold']:.2g}: {found['both']:,} by both tests, "
@@ -106,11 +151,16 @@ def _findings(record: Record) -> Iterator[tuple[str, str]]:
     )
 
 
+def _selection(record: Record) -> Iterator[tuple[str, str]]:
+    yield "Selected", f"{len(record['top_hits']):,} feature(s)"
+
+
 def _hits(label: str, hits: list[Record]) -> Iterator[tuple[str, str]]:
     hits = hits[:_HITS_SHOWN]
     names = [hit_name(hit) for hit in hits]
     for index, (name, hit) in enumerate(zip(names, hits)):
-        values = "  ".join(f"{key} {_p(hit[key]):<9}" for key in ("P", "P_LIN", "P_NONLIN"))
+        keys = [key for key in ("CD", "P", "P_LIN", "P_NONLIN") if key in hit]
+        values = "  ".join(f"{key} {_p(hit[key]):<9}" for key in keys)
         yield "" if index else label, f"{name:<{max(map(len, names))}}  {values.rstrip()}"
 
 

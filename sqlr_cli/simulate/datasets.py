@@ -12,7 +12,7 @@ from sqlr_cli.errors import InputError
 from sqlr_cli.options import Simulation
 from sqlr_cli.readers.bed import MAGIC
 from sqlr_cli.results import files, tsv
-from sqlr_cli.simulate.draws import CURVE_SHAPES, GENOTYPE_SHAPES, draw_counts, effect
+from sqlr_cli.simulate.draws import CURVE_SHAPES, GENOTYPE_SHAPES, draw_counts, draw_table1, effect
 
 _NONCENTRALITY = 90  # of each planted effect: found by any test that can see its shape
 _MAX_SHARE = 0.2  # of the noise variance
@@ -32,7 +32,10 @@ def write_dataset(settings: Simulation) -> list[str]:
             data.write_genotypes(settings.features or 2000)
         if settings.design in ("example", "expression"):
             data.write_expression(settings.features or 100)
-        data.write_tables()
+        if settings.design == "table1":
+            data.write_table1()
+        else:
+            data.write_tables()
     return data.written
 
 
@@ -103,6 +106,14 @@ class _Dataset:
 
         self._write("expression.tsv", map(table, self._chunks(genes)))
 
+    def write_table1(self) -> None:
+        features, trait = draw_table1(self._rng, self._n)
+        names = _numbered("X", np.arange(len(features))).to_pylist()
+        self._write("features.tsv", [pa.table({"IID": self._ids, **dict(zip(names, features))})])
+        self._write("traits.tsv", [pa.table({"IID": self._ids, "Y": trait})])
+        effects = ["interaction"] * 4 + ["straight"]
+        self._write("truth.tsv", [pa.table({"FEATURE": names[:5], "EFFECT": effects})])
+
     def write_tables(self) -> None:
         rng, n, settings = self._rng, self._n, self._settings
         age = rng.integers(40, 80, n)
@@ -113,6 +124,8 @@ class _Dataset:
         for number in range(1, settings.traits + 1):
             trait = 50 + 0.02 * age + 0.3 * self._sex + rng.normal(size=n)
             trait += self._signal if number == 1 else 0
+            if settings.case_share:
+                trait = 1.0 + (trait > np.quantile(trait, 1 - settings.case_share))
             trait[rng.random(n) < settings.missing_trait] = np.nan
             traits["Y" if number == 1 else f"Y{number}"] = trait
         ids = {"FID": self._ids, "IID": self._ids}

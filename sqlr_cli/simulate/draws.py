@@ -38,6 +38,16 @@ def draw_counts(
     return counts + past(called) if missing else counts
 
 
+def draw_table1(rng: np.random.Generator, samples: int) -> tuple[np.ndarray, np.ndarray]:
+    """The six features and the trait of the SQLR paper's Table 1. The sixth has no effect."""
+    x = rng.uniform(-1, 1, (6, samples))
+    return x, table1_mean(x) + rng.normal(size=samples)
+
+
+def table1_mean(x: np.ndarray) -> np.ndarray:
+    return 8 + x[0] * x[1] + np.exp(x[2] * x[3]) + 0.1 * x[4]
+
+
 def effect(shape: Shape, values: np.ndarray) -> np.ndarray:
     """A shape of the values, with mean 0 and variance 1."""
     shaped = np.asarray(shape(values), float)

@@ -22,16 +22,16 @@ _WILD_DISTANCE = 0.5  # beyond the central range, in lengths of that range
 
 
 def log_p_curved(fit: Fit, levels: Levels) -> np.ndarray:
-    if len(levels.ends) == 1:
+    if levels.ends[-1] == levels.lines:
         return np.full(len(fit.nu), np.nan)
-    return best_level(fit.without_line(), levels.without_line()).log_p
+    return best_level(fit.without_lines(levels.lines), levels.curved()).log_p
 
 
-def has_strong_line(model: NullModel, fit: Fit) -> np.ndarray:
+def has_strong_line(model: NullModel, fit: Fit, lines: int = 1) -> np.ndarray:
     if model.steps.raw_residuals:
         return np.zeros(len(fit.nu), bool)
     bend = min(1.0, model.distortion / _FULL_DISTORTION)
-    return (fit.nu * line_share(fit) ** 2 * bend > _STRONG) & fit.pivots[1:].any(axis=0)
+    return (fit.nu * line_share(fit, lines) ** 2 * bend > _STRONG) & fit.pivots[lines:].any(axis=0)
 
 
 def fit_for_curves(
@@ -52,12 +52,12 @@ def _without_strong_lines(model: NullModel, columns: Columns, scored: Fit) -> Fi
     table = scored.table.copy()
     if len(rows := np.flatnonzero(has_strong_line(model, scored))):
         strong = columns.take(rows)
-        responses = _scores_without_line(model, strong.values[:, 0])
+        responses = scores_without_line(model, strong.values[:, 0])
         table[:, rows] = fit_columns(model.scored, strong.values, strong.missing, responses).table
     return Fit(table)
 
 
-def _scores_without_line(model: NullModel, lines: np.ndarray) -> np.ndarray:
+def scores_without_line(model: NullModel, lines: np.ndarray) -> np.ndarray:
     """Find the slopes that leave the scores uncorrelated with the lines, by guarded secants."""
     directions = project_off(model.scored.basis, model.scored.weigh(lines))
     lengths = np.linalg.norm(directions, axis=1)

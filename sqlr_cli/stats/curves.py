@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from sqlr_cli.stats.basis import project_off
-from sqlr_cli.stats.design import Design
 from sqlr_cli.stats.sieves import CONTINUOUS_SIEVE
 
 _BINS = 10
@@ -13,19 +12,27 @@ _CURVE_POINTS = 40
 
 
 def describe_shape(
-    design: Design, trait_sd: float, values: np.ndarray, df: int, is_genotype: bool, min_group: int
+    basis: np.ndarray,
+    residual: np.ndarray,
+    values: np.ndarray,
+    df: int,
+    is_genotype: bool,
+    min_group: int,
 ) -> dict[str, Any]:
-    """Groups of fewer than `min_group` samples are given by their count alone."""
+    """`residual` is the trait projected off the covariates' `basis`.
+
+    Groups of fewer than `min_group` samples are given by their count alone.
+    """
     observed = ~np.isnan(values)
     x = values[observed].astype(float)
     line = np.zeros(len(values))
     line[observed] = x - x.mean()
-    rest = project_off(design.basis, line)
-    slope = rest @ design.residual / (rest @ rest)
+    rest = project_off(basis, line)
+    slope = rest @ residual / max(rest @ rest, np.finfo(float).tiny)
     # The trait less the covariates' part, as estimated beside the feature.
-    y = trait_sd * (design.residual + slope * (line - rest))[observed]
+    y = (residual + slope * (line - rest))[observed]
     y -= y.mean()
-    shape = {"line": {"slope": trait_sd * slope, "intercept": -trait_sd * slope * x.mean()}}
+    shape = {"line": {"slope": slope, "intercept": -slope * x.mean()}}
     if is_genotype:
         groups = _groups(np.rint(x).astype(int), x, y, min_group, 3)
         return {**shape, "groups": [{"copies": i, **group} for i, group in enumerate(groups)]}

@@ -9,6 +9,7 @@ from sqlr_cli.kernels.dense import inner_products
 from sqlr_cli.kernels.elimination import WIDTH_STEP, factor_features
 from sqlr_cli.kernels.vectors import aligned_zeros
 
+_FEW_COLUMNS = 12
 _GATHERED_ROWS = 128  # missing samples handled at once, so that their rows stay in cache
 
 
@@ -17,12 +18,14 @@ class Design:
     """An orthonormal null basis and a residual orthogonal to it.
 
     `rows` holds them sample by sample, padded to whole vectors. Features are multiplied by
-    `weight`, the inverse SD of each sample, where there is one.
+    `whitening`, which undoes the samples' correlation, and by `weight`, the inverse SD of each
+    sample, where there are such.
     """
 
     rows: np.ndarray
     rank: int
     weight: np.ndarray | None = None
+    whitening: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -46,6 +49,8 @@ class Design:
         return float(self.residual @ self.residual)
 
     def weigh(self, columns: np.ndarray) -> np.ndarray:
+        if self.whitening is not None:
+            columns = (columns.reshape(-1, len(self.rows)) @ self.whitening).reshape(columns.shape)
         return columns if self.weight is None else columns * self.weight
 
 
@@ -55,6 +60,10 @@ class Missing:
 
     bits: np.ndarray
     row_of_bit: np.ndarray
+
+    @classmethod
+    def nowhere(cls, features: int) -> "Missing":
+        return cls(np.empty((features, 0), np.uint64), np.empty(0, np.int64))
 
     @classmethod
     def where(cls, is_missing: np.ndarray) -> "Missing":
@@ -98,10 +107,10 @@ class Fit:
         """Near 0 when the fit came from a small difference of large cross-products."""
         return self.table[-1]
 
-    def without_line(self) -> "Fit":
-        """The same fit with the first column moved into the null model."""
-        table = np.delete(self.table, [0, self.size], axis=0)
-        table[-2] -= self.pivots[0] > 0
+    def without_lines(self, count: int) -> "Fit":
+        """The same fit with the first columns moved into the null model."""
+        table = np.delete(self.table, np.r_[:count, self.size : self.size + count], axis=0)
+        table[-2] -= np.count_nonzero(self.pivots[:count], axis=0)
         return Fit(table)
 
 
@@ -148,7 +157,10 @@ def fit_columns(
     if responses is not None:
         cross[:, :, -1] = np.einsum("fcs,fs->fc", columns, responses)
     squares = np.empty((m, d, d))
-    inner_products(columns, squares)
+    if d <= _FEW_COLUMNS:
+        inner_products(columns, squares)
+    else:
+        np.matmul(columns, columns.transpose(0, 2, 1), out=squares)
     return fit_products(design, cross, squares, missing, responses)
 
 

@@ -15,19 +15,31 @@ Threshold = Callable[[int, int], float]  # of the terms added so far and the num
 
 
 class Growth:
-    """A basis that grows. `terms` are the candidates that it has taken."""
+    """A basis that grows. `terms` are the candidates that it has taken.
 
-    def __init__(self, basis: np.ndarray, candidates: Candidates) -> None:
-        self.basis = basis
+    With `weight`, the basis and the response are weighted, and so are the candidates. `allowed`
+    marks the candidates that may be taken; `cross` is their product with the basis, if known.
+    """
+
+    def __init__(
+        self,
+        basis: np.ndarray,
+        candidates: Candidates,
+        weight: np.ndarray | None = None,
+        allowed: np.ndarray | bool = True,
+        cross: np.ndarray | None = None,
+    ) -> None:
+        self.basis, self.candidates, self.allowed = basis, candidates, allowed
         self.terms: list[Term] = []
-        self._candidates = candidates
-        self._cross = candidates.cross(basis)
-        self._first_columns = np.array([term.columns[0] for term in candidates.terms], int)
-        self._groups = [i for i, term in enumerate(candidates.terms) if len(term.columns) > 1]
+        self._weight = 1.0 if weight is None else weight
+        self._norms = candidates.norms if weight is None else candidates.weighted_norms(weight)
+        self._left = self._norms.copy()
+        self._cross: list[np.ndarray] = []
+        self._account_for(candidates.cross(basis * self._weight) if cross is None else cross)
         nu = basis.shape[1] - len(basis)
-        self._max_rank = len(basis) + min(nu // 4, _MAX_ADDED_DF)
+        self.room = min(nu // 4, _MAX_ADDED_DF)
         self._max_term_df = max(1, nu // 10)
-        self._count = int(np.count_nonzero(self._gains(np.zeros(len(candidates.norms)))[1]))
+        self._count = int(np.count_nonzero(self._gains(np.zeros(len(self._norms)))[1]))
 
     def grow(
         self, response: np.ndarray, threshold: Threshold, among_first: int | None = None
@@ -36,42 +48,50 @@ class Growth:
         while growing:
             growing = self._add_best(response, threshold(len(self.terms), self._count), among_first)
 
+    def _account_for(self, cross: np.ndarray) -> None:
+        self._cross.append(cross)
+        self._left -= np.einsum("ij,ij->j", cross, cross)
+
     def _add_best(self, response: np.ndarray, threshold: float, among_first: int | None) -> bool:
         residual = project_off(self.basis, response)
         total, nu = residual @ residual, len(response) - len(self.basis)
         if total <= 1e-12 * (response @ response):
             return False
-        gains, dfs = self._gains(self._candidates.cross(residual[None])[0])
-        room = min(self._max_term_df, self._max_rank - len(self.basis))
-        log_p = np.where((dfs > 0) & (dfs <= room), _log_p(gains, total, dfs, nu), 0)[:among_first]
-        if log_p.min() >= np.log(threshold):
+        scores = self.candidates.cross((residual * self._weight)[None])[0].astype(float)
+        gains, dfs = (values[:among_first] for values in self._gains(scores))
+        usable = (dfs > 0) & (dfs <= min(self._max_term_df, self.room))
+        # Of the terms with one df, only the best needs a p-value.
+        best_single = np.argmax(np.where(dfs == 1, gains, -1))
+        rivals = np.flatnonzero(usable & ((dfs > 1) | (np.arange(len(dfs)) == best_single)))
+        log_p = _log_p(gains[rivals], total, dfs[rivals], nu)
+        if log_p.min(initial=0) >= np.log(threshold):
             return False
-        term = self._candidates.terms[np.argmin(log_p)]
-        added, _ = new_directions(self.basis, self._candidates.values(term))
+        term = self.candidates.terms[rivals[np.argmin(log_p)]]
+        added, _ = new_directions(self.basis, self.candidates.values(term) * self._weight)
         if not len(added):
             return False
         self.terms.append(term)
         self.basis = np.vstack([self.basis, added])
-        self._cross = np.vstack([self._cross, self._candidates.cross(added)])
+        self.room -= len(added)
+        self._account_for(self.candidates.cross(added * self._weight))
         return True
 
     def _gains(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sum of squares that each term would explain, and its df."""
-        norms = np.maximum(self._candidates.norms, 1e-300)
-        first = self._first_columns
-        left = (norms - np.einsum("ij,ij->j", self._cross, self._cross))[first]
-        dfs = (left > _MIN_NEW_SHARE * np.maximum(norms[first], 1e-30)).astype(int)
+        first = self.candidates.first_columns
+        left = self._left[first]
+        dfs = (left > _MIN_NEW_SHARE * np.maximum(self._norms[first], 1e-30)).astype(int)
         gains = scores[first] ** 2 / np.where(dfs, left, np.inf)
-        for index in self._groups:
-            columns = self._candidates.terms[index].columns
-            columns = columns[norms[columns] > 1e-30]
-            lengths = np.sqrt(norms[columns])
-            shared = self._cross[:, columns] / lengths
+        for index in self.candidates.groups:
+            columns = self.candidates.terms[index].columns
+            columns = columns[self._norms[columns] > 1e-30]
+            lengths = np.sqrt(self._norms[columns])
+            shared = np.vstack([cross[:, columns] for cross in self._cross]) / lengths
             shares, axes = np.linalg.eigh(np.eye(len(columns)) - shared.T @ shared)
             new = shares > _MIN_NEW_SHARE
             gains[index] = np.sum((scores[columns] / lengths @ axes[:, new]) ** 2 / shares[new])
             dfs[index] = np.count_nonzero(new)
-        return gains, dfs
+        return gains, dfs * self.allowed
 
 
 def _log_p(gains: np.ndarray, total: float, dfs: np.ndarray, nu: int) -> np.ndarray:

@@ -12,16 +12,20 @@ _PERFECT_FIT = 1e-10  # the least share of the residual that a fit is taken to l
 
 @dataclass(frozen=True)
 class Levels:
-    """Nested sets of sieve columns: where each ends, and its share of the error rate."""
+    """Nested sets of sieve columns: where each ends, and its share of the error rate.
+
+    The first `lines` columns are straight in the features.
+    """
 
     ends: tuple[int, ...]
     weights: tuple[float, ...]
+    lines: int = 1
 
-    def without_line(self) -> "Levels":
-        rest = sum(self.weights[1:])
-        return Levels(
-            tuple(e - 1 for e in self.ends[1:]), tuple(w / rest for w in self.weights[1:])
-        )
+    def curved(self) -> "Levels":
+        """The levels that remain when the lines are in the null model."""
+        kept = [(e - self.lines, w) for e, w in zip(self.ends, self.weights) if e > self.lines]
+        total = sum(weight for _, weight in kept)
+        return Levels(tuple(e for e, _ in kept), tuple(w / total for _, w in kept), lines=0)
 
 
 LINE = Levels((1,), (1.0,))
@@ -65,18 +69,31 @@ def best_level(fit: Fit, levels: Levels) -> Best:
 
 def f_test(fit: Fit) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The first column's slope, its standard error, F and log p."""
-    explained, left = _split_sum_of_squares(fit)
-    testable = (fit.pivots[0] > 0) & (fit.nu >= 2) & (left[0] > 0)
-    pivot, residual = (np.where(testable, x, np.nan) for x in (fit.pivots[0], left[0]))
-    odds = explained[0] / residual
-    se = np.sqrt(residual / (fit.nu - 1)) / pivot
-    return fit.components[0] / pivot, se, odds * (fit.nu - 1), log_share_tail(odds, 1, fit.nu)
+    f, log_p = joint_f_test(fit, 1)
+    pivot = np.where(np.isnan(f), np.nan, fit.pivots[0])
+    residual = fit.residual_ss + np.sum(fit.components[1:] ** 2, axis=0)
+    residual = np.maximum(residual, _PERFECT_FIT * fit.components[0] ** 2)
+    return (
+        fit.components[0] / pivot,
+        np.sqrt(residual / np.maximum(fit.nu - 1, 1)) / pivot,
+        f,
+        log_p,
+    )
 
 
-def line_share(fit: Fit) -> np.ndarray:
-    """The share of the null residual that the first column explains."""
-    explained, left = _split_sum_of_squares(fit)
-    return explained[0] / np.maximum(explained[0] + left[0], np.finfo(float).tiny)
+def joint_f_test(fit: Fit, lines: int) -> tuple[np.ndarray, np.ndarray]:
+    """F and log p of the first columns together."""
+    explained, left = (part[lines - 1] for part in _split_sum_of_squares(fit))
+    df = np.count_nonzero(fit.pivots[:lines], axis=0)
+    odds = explained / np.where((df > 0) & (fit.nu > df) & (left > 0), left, np.nan)
+    return odds * (fit.nu - df) / np.maximum(df, 1), log_share_tail(odds, df, fit.nu)
+
+
+def line_share(fit: Fit, lines: int = 1) -> np.ndarray:
+    """The share of the null residual that the lines explain, less what the extra ones get free."""
+    explained, left = (part[lines - 1] for part in _split_sum_of_squares(fit))
+    share = explained / np.maximum(explained + left, np.finfo(float).tiny)
+    return np.maximum(share - (lines - 1) / np.maximum(fit.nu, 1), 0)
 
 
 def _split_sum_of_squares(fit: Fit) -> tuple[np.ndarray, np.ndarray]:

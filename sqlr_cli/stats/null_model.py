@@ -8,6 +8,7 @@ SQLR's law is exact for normal errors of equal variance. Four steps make the err
 The F-test takes none of them.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,13 +18,15 @@ import numpy as np
 from sqlr_cli.errors import InputError
 from sqlr_cli.stats.basis import intercept, orthonormalise, project_off, standardise
 from sqlr_cli.stats.design import Design
-from sqlr_cli.stats.growth import Growth
+from sqlr_cli.stats.growth import Growth, Threshold
+from sqlr_cli.stats.kinship import Kinship
 from sqlr_cli.stats.scores import normal_scores
 from sqlr_cli.stats.terms import Candidates, Covariate, linear_basis
 from sqlr_cli.stats.ties import Ties
 
 _SCORING_ROUNDS = 3
 _VARIANCE_ROUNDS = 20
+_SAMPLES_PER_COLUMN = 15
 _LENIENT_SAMPLES = 30
 _FLAT = 0.2  # the remaining trend of the variance, in standard errors
 _MAX_LOG_VARIANCE = np.log(400)  # relative to the median sample
@@ -38,6 +41,7 @@ class Steps:
     mean_terms: list[str]
     variance_terms: list[str]
     sd_ratio: float
+    heritability: float | None = None
 
 
 @dataclass(frozen=True)
@@ -74,38 +78,72 @@ def fit_null_model(
     covariates: Sequence[Covariate],
     uniforms: Callable[[np.ndarray], np.ndarray],
     raw_residuals: bool = False,
+    kinship: Kinship | None = None,
 ) -> NullModel:
     """Fit the model. `uniforms` gives the samples asked for the numbers that break their ties."""
-    n, y = len(trait), standardise(trait)
-    sd = float(np.ptp(trait) / np.ptp(y))
-    basis, _ = linear_basis(covariates, n)
-    linear = Design.of(basis, project_off(basis, y))
-    if linear.total < 1e-12 * n:
+    basis, _ = linear_basis(covariates, len(trait))
+    mean = Growth(basis, Candidates(covariates, len(trait)))
+    return grow_null_model(trait, mean, uniforms, raw_residuals, kinship)
+
+
+def grow_null_model(
+    trait: np.ndarray,
+    mean: Growth,
+    uniforms: Callable[[np.ndarray], np.ndarray],
+    raw_residuals: bool,
+    kinship: Kinship | None = None,
+) -> NullModel:
+    """The same, from a growth that holds the linear model and has taken no term yet."""
+    y = standardise(trait)
+    linear, heritability = _whitened(mean.basis, y, kinship)
+    if linear.total < 1e-12 * len(y):
         raise InputError("The covariates determine the trait exactly. Drop the one that copies it.")
-    candidates = Candidates(covariates, n)
-    mean = Growth(basis, candidates)
-    threshold = functools.partial(mean_threshold, n - len(basis))
+    threshold = functools.partial(mean_threshold, len(y), len(mean.basis))
     if raw_residuals:
         mean.grow(y, threshold)
-        scored = Design.of(mean.basis, project_off(mean.basis, y))
-        return NullModel(linear, scored, sd, y, Steps(True, 0, _names(mean), [], 1.0))
+        scored, untied = _whitened(mean.basis, y, kinship)[0], y
+        steps = Steps(True, 0, _names(mean), [], 1.0, heritability)
+    else:
+        ties = Ties(trait, uniforms)
+        scores = _grow_on_scores(mean, ties, threshold)
+        scored, variance = _equalise_variance(_whitened(mean.basis, scores, kinship)[0], mean)
+        untied = standardise(ties.untied_trait(scores))
+        ratio = 1.0 if scored.weight is None else float(scored.weight.max() / scored.weight.min())
+        steps = Steps(False, len(ties.samples), _names(mean), _names(variance), ratio, heritability)
+    return NullModel(linear, scored, float(np.ptp(trait) / np.ptp(y)), untied, steps)
 
-    ties = Ties(trait, uniforms)
-    scores = ties.draw(basis, ties.midscores)
+
+def _whitened(
+    basis: np.ndarray, response: np.ndarray, kinship: Kinship | None
+) -> tuple[Design, float | None]:
+    """Least squares, generalised where there are relatives, and then their heritability."""
+    if kinship is None:
+        return Design.of(basis, project_off(basis, response)), None
+    heritability = kinship.heritability(basis, response)
+    whitening = kinship.inverse_root(heritability)
+    basis = orthonormalise(basis @ whitening)[0]
+    design = Design.of(basis, project_off(basis, response @ whitening))
+    return dataclasses.replace(design, whitening=whitening), heritability
+
+
+def _grow_on_scores(mean: Growth, ties: Ties, threshold: Threshold) -> np.ndarray:
+    """Steps 1 and 2. Tied scores are drawn again once the mean is better known."""
+    scores = ties.draw(mean.basis, ties.midscores)
     mean.grow(scores, threshold)
     if len(ties.samples) and mean.terms:
         scores = ties.draw(mean.basis, scores)
         mean.grow(scores, threshold)
-    variance = _choose_variance_terms(mean.basis, scores, candidates)
-    scored = _equalise_variance(mean.basis, scores, variance.basis)
-    sd_ratio = 1.0 if scored.weight is None else float(scored.weight.max() / scored.weight.min())
-    steps = Steps(False, len(ties.samples), _names(mean), _names(variance), sd_ratio)
-    return NullModel(linear, scored, sd, standardise(ties.untied_trait(scores)), steps)
+    return scores
 
 
-def mean_threshold(nu: int, added: int, candidates: int) -> float:
+def mean_threshold(n: int, rank: int, added: int, candidates: int) -> float:
     """Lenient while df are plentiful; noise terms would otherwise cost a small study its power."""
-    return 0.01 if added < nu // 200 else min(0.01, 0.1 / candidates)
+    return 0.01 if added < (n - rank) // 200 else min(0.01, 0.1 * _plenty(n, rank) / candidates)
+
+
+def _plenty(n: int, rank: int) -> float:
+    """Below 1 when the covariates have used up much of the sample, and a false term costs more."""
+    return min(1.0, n / rank / _SAMPLES_PER_COLUMN) ** 2
 
 
 def residual_scores(basis: np.ndarray, values: np.ndarray, rounds: int) -> np.ndarray:
@@ -127,21 +165,23 @@ def _squared_studentised(basis: np.ndarray, residual: np.ndarray) -> np.ndarray:
     return np.where(informative, squares / squares[informative].mean(), 1.0)
 
 
-def _choose_variance_terms(basis: np.ndarray, scores: np.ndarray, candidates: Candidates) -> Growth:
-    sizes = np.sqrt(_squared_studentised(basis, project_off(basis, scores)))
-    response, plain = normal_scores(sizes), candidates.covariates
-    variance = Growth(intercept(len(scores)), candidates)
+def _choose_variance_terms(basis: np.ndarray, residual: np.ndarray, mean: Growth) -> Growth:
+    response = normal_scores(np.sqrt(_squared_studentised(basis, residual)))
+    variance = Growth(intercept(len(residual)), mean.candidates, allowed=mean.allowed)
+    plain, plenty = mean.candidates.covariates, _plenty(len(residual), len(basis) - len(mean.terms))
     # In a small sample even a fourfold variance is hard to tell, yet it inflates the test. So the
     # covariates themselves go first, on terms that tighten as the sample grows.
-    lenient = min(0.2, _LENIENT_SAMPLES / len(scores) / max(plain, 1))
-    variance.grow(response, lambda *_: lenient, among_first=plain)
-    variance.grow(response, lambda _, count: 0.2 / count)
+    lenient = min(0.2, _LENIENT_SAMPLES / len(residual) / max(plain, 1))
+    variance.grow(response, lambda *_: plenty * lenient, among_first=plain)
+    variance.grow(response, lambda _, count: plenty * 0.2 / count)
     return variance
 
 
-def _equalise_variance(basis: np.ndarray, scores: np.ndarray, terms: np.ndarray) -> Design:
-    """Alternate steps 3 and 4 until the final scores' variance is flat along `terms`."""
-    weighted, weight, log_variance = basis, None, np.zeros(len(scores))
+def _equalise_variance(plain: Design, mean: Growth) -> tuple[Design, Growth]:
+    """Alternate steps 3 and 4 until the final scores' variance is flat along the chosen terms."""
+    basis, scores = np.ascontiguousarray(plain.basis), np.ascontiguousarray(plain.residual)
+    variance = _choose_variance_terms(basis, scores, mean)
+    terms, weighted, weight, log_variance = variance.basis, basis, None, np.zeros(len(scores))
     residual = residual_scores(basis, scores, _SCORING_ROUNDS)
     for _ in range(_VARIANCE_ROUNDS if len(terms) > 1 else 0):
         # Fisher scoring for a log-linear variance; a squared normal has variance 2.
@@ -154,4 +194,5 @@ def _equalise_variance(basis: np.ndarray, scores: np.ndarray, terms: np.ndarray)
         weight = np.exp(-log_variance / 2)
         weighted = orthonormalise(basis * weight)[0]
         residual = residual_scores(weighted, scores * weight, _SCORING_ROUNDS)
-    return Design.of(weighted, residual, weight)
+    design = Design.of(weighted, residual, weight)
+    return dataclasses.replace(design, whitening=plain.whitening), variance

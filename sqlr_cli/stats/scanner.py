@@ -1,120 +1,175 @@
-"""SQLR and the F-test for a batch of features, against one null model."""
+"""SQLR and the linear test for a batch of features, against one null model."""
 
+import abc
+import dataclasses
 import functools
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from sqlr_cli.calls import unpack
 from sqlr_cli.stats import curvature
-from sqlr_cli.stats.design import Fit, fit_columns
+from sqlr_cli.stats.design import Design, Fit, fit_columns
 from sqlr_cli.stats.levels import GENOTYPE, LINE, Levels, best_level, f_test
 from sqlr_cli.stats.null_model import NullModel
-from sqlr_cli.stats.packed_sieve import CallLayout, Counts, PackedSieve
-from sqlr_cli.stats.sieves import CONTINUOUS_SIEVE, DOSAGE_SIEVE, Sieve
+from sqlr_cli.stats.packed_sieve import Counts, PackedSieve
+from sqlr_cli.stats.sieves import CONTINUOUS_SIEVE, DOSAGE_SIEVE, Columns, Sieve
 from sqlr_cli.stats.status import Status
+from sqlr_cli.stats.view import SampleView
 
 Statistics = dict[str, np.ndarray]
 
 _FIXED_POINT_LIMIT = 0.01  # a fit that leaves a smaller share of a column is redone in float64
-_DENSE_CELLS = 1 << 19  # sieve values built at once, so that they stay in cache
-_MIN_DENSE_FEATURES = 8
+_DENSE_CELLS = 1 << 18  # sieve values built at once, so that they stay in cache
+_MIN_DENSE_COLUMNS = 8
+_MIN_WHITENED_COLUMNS = 512  # to repay a pass over the whitening matrix
 
 
-class Scanner:
-    """Holds what does not depend on the feature.
+@dataclass(frozen=True)
+class Fits:
+    """Of the linear test, of P and of P_NONLIN. `unit` is as in `Columns`."""
 
-    `samples` are the model's samples as positions among the `width` samples of a file.
+    linear: Fit
+    scored: Fit
+    curved: Fit
+    n: np.ndarray
+    unit: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: list["Fits"]) -> "Fits":
+        tables = zip(
+            *((p.linear.table, p.scored.table, p.curved.table, p.n, p.unit) for p in parts)
+        )
+        linear, scored, curved, n, unit = (np.concatenate(t, axis=-1) for t in tables)
+        return cls(Fit(linear), Fit(scored), Fit(curved), n, unit)
+
+
+class Scanner(abc.ABC):
+    """Holds what does not depend on the feature. A kind of null model supplies the fits.
+
+    Hard calls take the packed path, and only those that need each sample's value are redone.
     """
 
-    def __init__(
-        self, model: NullModel, samples: np.ndarray, width: int, line_only: bool = False
-    ) -> None:
-        self.model, self.samples, self._width = model, samples, width
-        self._line_only = line_only
+    def __init__(self, designs: list[Design], view: SampleView, line_only: bool) -> None:
+        self.view, self._designs, self.line_only = view, designs, line_only
+        self._is_whitened = designs[0].whitening is not None
+        self.dosage_sieve, self.continuous_sieve = (
+            dataclasses.replace(sieve, imputes=self._is_whitened)
+            for sieve in (DOSAGE_SIEVE, CONTINUOUS_SIEVE)
+        )
 
-    @functools.cached_property
-    def layout(self) -> CallLayout:
-        return CallLayout(self.samples, self._width)
+    @abc.abstractmethod
+    def _from_sums(
+        self, fits: list[Fit], n: np.ndarray, unit: np.ndarray
+    ) -> tuple[Fits, np.ndarray]:
+        """The fits of hard calls from one fit for each design, and which must be redone."""
+
+    @abc.abstractmethod
+    def _from_columns(self, values: np.ndarray, sieve: Sieve, columns: Columns) -> Fits: ...
+
+    @abc.abstractmethod
+    def _linear_test(self, fits: Fits) -> Statistics:
+        """BETA_LIN and SE_LIN for one unit of the line, F_LIN, LOG_P_LIN, and any BETA_DOM."""
 
     @functools.cached_property
     def packed_sieve(self) -> PackedSieve:
-        return PackedSieve([self.model.linear, self.model.scored], self.layout)
+        return PackedSieve(self._designs, self.view.layout)
 
-    def among_used(self, values: np.ndarray) -> np.ndarray:
-        """Dense values of the model's samples."""
-        return values if values.shape[1] == len(self.samples) else values.take(self.samples, axis=1)
+    @property
+    def packs_calls(self) -> bool:
+        return not self._is_whitened and self.dosage_sieve.levels is GENOTYPE
 
     def test_calls(self, calls: np.ndarray, counts: Counts) -> Statistics:
-        linear, scored = self.packed_sieve.fit(calls, counts)
+        if not self.packs_calls:
+            return self._test_dense(calls, self.dosage_sieve)
         constant = np.maximum(counts.het, counts.n - counts.het - counts.minor_hom) == counts.n
         unit = np.where(constant, 0.0, np.where(counts.a1_is_major, -1.0, 1.0))
-        results = self._tests(linear, scored, scored, GENOTYPE, counts.n, unit)
-        redo = np.minimum(linear.smallest_share, scored.smallest_share) < _FIXED_POINT_LIMIT
-        redo = (redo | curvature.has_strong_line(self.model, scored)) & ~constant
-        for rows in self._dense_parts(np.flatnonzero(redo), DOSAGE_SIEVE):
-            for name, column in self.test_dosages(self.among_used(unpack(calls[rows]))).items():
+        summed = self.packed_sieve.fit(calls, counts)
+        fits, redo = self._from_sums(summed, counts.n, unit)
+        redo |= np.min([fit.smallest_share for fit in summed], axis=0) < _FIXED_POINT_LIMIT
+        results = self._tests(fits, GENOTYPE)
+        if len(rows := np.flatnonzero(redo & ~constant)):
+            for name, column in self._test_dense(calls[rows], self.dosage_sieve).items():
                 results[name][rows] = column
         return results
 
     def test_dosages(self, dosages: np.ndarray) -> Statistics:
-        return self._test_dense(dosages, DOSAGE_SIEVE)
+        return self._test_dense(dosages, self.dosage_sieve)
 
     def test_values(self, values: np.ndarray) -> Statistics:
         infinite = np.isinf(values).any(axis=1)
         if infinite.any():
             values = np.where(infinite[:, None] & ~np.isnan(values), 0.0, values)
-        results = self._test_dense(values, CONTINUOUS_SIEVE)
+        results = self._test_dense(values, self.continuous_sieve)
         results["STATUS"][infinite] = Status.not_finite
         return results
 
-    def _dense_parts(self, rows: np.ndarray, sieve: Sieve) -> Iterator[np.ndarray]:
-        cells = len(self.samples) * sieve.levels.ends[-1]
-        size = max(_MIN_DENSE_FEATURES, _DENSE_CELLS // cells)
-        return (rows[start : start + size] for start in range(0, len(rows), size))
-
     def _test_dense(self, values: np.ndarray, sieve: Sieve) -> Statistics:
-        parts = self._dense_parts(np.arange(len(values)), sieve)
-        fitted = zip(*(self._fit_dense(values[rows[0] : rows[-1] + 1], sieve) for rows in parts))
-        linear, scored, curved, n, unit = (np.concatenate(part, axis=-1) for part in fitted)
-        return self._tests(Fit(linear), Fit(scored), Fit(curved), sieve.levels, n, unit)
+        parts = [self._from_columns(v, sieve, sieve.columns(v)) for v in self._parts(values, sieve)]
+        return self._tests(Fits.joined(parts), sieve.levels)
 
-    def _fit_dense(self, values: np.ndarray, sieve: Sieve) -> tuple[np.ndarray, ...]:
-        columns = sieve.columns(values)
+    def _parts(self, values: np.ndarray, sieve: Sieve) -> Iterator[np.ndarray]:
+        least = _MIN_WHITENED_COLUMNS if self._is_whitened else _MIN_DENSE_COLUMNS
+        size = max(1, max(least, _DENSE_CELLS // len(self.view)) // sieve.levels.ends[-1])
+        return (self.view.dense(values[at : at + size]) for at in range(0, len(values), size))
+
+    def _tests(self, fits: Fits, levels: Levels) -> Statistics:
+        levels = LINE if self.line_only else levels
+        best, linear = best_level(fits.scored, levels), self._linear_test(fits)
+        reasons = [
+            (fits.n < 3, Status.too_few_samples),
+            (fits.unit == 0, Status.constant),
+            (fits.scored.nu < 2, Status.too_few_samples),
+            (fits.scored.pivots[0] == 0, Status.collinear),
+            (np.isnan(linear["LOG_P_LIN"] + best.log_p), Status.constant_trait),
+        ]
+        status = np.select([holds for holds, _ in reasons], [why for _, why in reasons])
+        tested = np.where(status == Status.ok, 1.0, np.nan)
+        unit = np.where(fits.unit == 0, np.nan, fits.unit)
+        results = linear | {
+            "N": fits.n,
+            "LR": self._likelihood_ratio(fits, best.share) * tested,
+            "DF": best.df * tested,
+            "LOG_P": best.log_p * tested,
+            "LOG_P_NONLIN": curvature.log_p_curved(fits.curved, levels) * tested,
+            "BETA_LIN": linear["BETA_LIN"] / unit,
+            "SE_LIN": linear["SE_LIN"] / np.abs(unit),
+            "STATUS": status.astype(np.int8),
+        }
+        if "BETA_DOM" in linear:
+            results["BETA_DOM"] = linear["BETA_DOM"] * (np.nan if self.line_only else tested)
+        return results
+
+    def _likelihood_ratio(self, fits: Fits, share: np.ndarray) -> np.ndarray:
+        return fits.n * share
+
+
+def heterozygote_departure(fit: Fit) -> np.ndarray:
+    return fit.components[1] / np.where(fit.pivots[1] > 0, fit.pivots[1], np.nan)
+
+
+class QuantitativeScanner(Scanner):
+    def __init__(self, model: NullModel, view: SampleView, line_only: bool = False) -> None:
+        super().__init__([model.linear, model.scored], view, line_only)
+        self.model = model
+
+    def _from_sums(
+        self, fits: list[Fit], n: np.ndarray, unit: np.ndarray
+    ) -> tuple[Fits, np.ndarray]:
+        linear, scored = fits
+        return Fits(linear, scored, scored, n, unit), curvature.has_strong_line(self.model, scored)
+
+    def _from_columns(self, values: np.ndarray, sieve: Sieve, columns: Columns) -> Fits:
         lines = columns.values[:, : sieve.linear_size]
         linear = fit_columns(self.model.linear, lines, columns.missing)
         scored = fit_columns(self.model.scored, columns.values, columns.missing)
         curved = curvature.fit_for_curves(self.model, sieve, values, columns, scored)
-        return linear.table, scored.table, curved.table, columns.n, columns.unit
+        return Fits(linear, scored, curved, columns.n, columns.unit)
 
-    def _tests(
-        self, linear: Fit, scored: Fit, curved: Fit, levels: Levels, n: np.ndarray, unit: np.ndarray
-    ) -> Statistics:
-        """Every statistic. `unit` is the feature's change for one unit of the line."""
-        levels = LINE if self._line_only else levels
-        best = best_level(scored, levels)
-        slope, se, f, log_p_linear = f_test(linear)
-        status = np.select(
-            [n < 3, unit == 0, scored.nu < 2, scored.pivots[0] == 0, np.isnan(slope + best.log_p)],
-            [Status.too_few_samples, Status.constant, Status.too_few_samples, Status.collinear,
-             Status.constant_trait],
-        )  # fmt: skip
-        tested = np.where(status == Status.ok, 1.0, np.nan)
-        scale = self.model.trait_sd / np.where(unit == 0, np.nan, unit)
-        results = {
-            "N": n,
-            "LR": n * best.share * tested,
-            "DF": best.df * tested,
-            "LOG_P": best.log_p * tested,
-            "LOG_P_NONLIN": curvature.log_p_curved(curved, levels) * tested,
-            "BETA_LIN": slope * scale,
-            "SE_LIN": se * np.abs(scale),
-            "F_LIN": np.where(unit == 0, np.nan, f),
-            "LOG_P_LIN": np.where(unit == 0, np.nan, log_p_linear),
-            "STATUS": status.astype(np.int8),
-        }
-        if linear.size == 2:
-            curved_too = (linear.pivots[1] > 0) & (levels is not LINE)
-            departure = linear.components[1] / np.where(curved_too, linear.pivots[1], np.nan)
-            results["BETA_DOM"] = departure * self.model.trait_sd * tested
+    def _linear_test(self, fits: Fits) -> Statistics:
+        slope, se, f, log_p = f_test(fits.linear)
+        sd = self.model.trait_sd
+        results = {"BETA_LIN": sd * slope, "SE_LIN": sd * se, "F_LIN": f, "LOG_P_LIN": log_p}
+        if fits.linear.size == 2:
+            results["BETA_DOM"] = sd * heterozygote_departure(fits.linear)
         return results

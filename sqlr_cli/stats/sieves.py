@@ -40,6 +40,7 @@ class Sieve:
     fill: Callable[[np.ndarray, np.ndarray], None]
     linear_size: int
     may_be_wild: bool
+    imputes: bool = False  # a missing value takes each column's mean, and drops no sample
 
     def columns(self, values: np.ndarray) -> Columns:
         values = np.ascontiguousarray(values, float)
@@ -47,7 +48,11 @@ class Sieve:
         out, unit, counts = np.empty((m, self.levels.ends[-1], n)), np.empty(m), np.empty(m, int)
         fill_lines(values, out, unit, counts)
         self.fill(values, out)
-        return Columns(out, Missing.where(np.isnan(values)), unit, counts)
+        if not self.imputes:
+            return Columns(out, Missing.where(np.isnan(values)), unit, counts)
+        means = out.sum(axis=2, keepdims=True) / np.maximum(counts, 1)[:, None, None]
+        np.copyto(out, means, where=np.isnan(values)[:, None])
+        return Columns(out, Missing.nowhere(m), unit, counts)
 
 
 def _fill_hidden_layer(values: np.ndarray, out: np.ndarray) -> None:

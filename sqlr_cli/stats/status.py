@@ -10,3 +10,4 @@ class Status(enum.IntEnum):
     too_few_samples = 3
     constant_trait = 4
     not_finite = 5
+    empty = 6

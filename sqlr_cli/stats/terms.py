@@ -11,7 +11,8 @@ from sqlr_cli.stats.hidden_layer import DIRECTIONS, fill_directions
 
 _POWERS = (2, 3, 4)
 _MAX_PRODUCT_LEVELS = 32  # a factor with more levels enters no product
-_MAX_PRODUCT_COLUMNS = 128
+_PRODUCT_COLUMNS = 128  # this many covariate columns enter products, and more if they are cheap
+_PRODUCT_BUDGET = 2e10  # samples x columns^3
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Term:
 
     name: str
     columns: np.ndarray
+    covariates: tuple[int, ...]  # those that it is made from
 
 
 class Candidates:
@@ -72,49 +74,61 @@ class Candidates:
         rows = sum(c.width for c in covariates) + sum(curved) * (DIRECTIONS + len(_POWERS))
         self._single = np.empty((rows, n), np.float32)
         self._filled = 0
-        mains = [self._add_single(c.name, c.columns()) for c in covariates]
+        mains = [self._add_single(c.name, c.columns(), i) for i, c in enumerate(covariates)]
         self._pairs = np.empty((0, 2), int)
         self._factors = self._single[:0]
-        self._add_products(mains)
-        for covariate in itertools.compress(covariates, curved):
-            self._add_curves(covariate)
-        squares = self._factors**2
-        self.norms = np.concatenate([
-            np.einsum("ij,ij->i", self._single, self._single),
-            (squares @ squares.T)[tuple(self._pairs.T)],
-        ]).astype(float)  # fmt: skip
+        self._add_products(mains, max(_PRODUCT_COLUMNS, (_PRODUCT_BUDGET / n) ** (1 / 3)))
+        for index in itertools.compress(range(len(covariates)), curved):
+            self._add_curves(covariates[index], index)
+        self.first_columns = np.array([term.columns[0] for term in self.terms], int)
+        self.groups = [i for i, term in enumerate(self.terms) if len(term.columns) > 1]
+        self._sources = np.array([(term.covariates * 2)[:2] for term in self.terms]).reshape(-1, 2)
+        self.norms = self.weighted_norms(np.ones(n))
 
-    def _add_single(self, name: str, columns: np.ndarray) -> Term:
+    def weighted_norms(self, weight: np.ndarray) -> np.ndarray:
+        """The sum of squares of each column times `weight`."""
+        variance, squares = (weight**2).astype(np.float32), self._factors**2
+        singles = [(column * variance) @ column for column in self._single]
+        return np.r_[singles, ((squares * variance) @ squares.T)[tuple(self._pairs.T)]].astype(
+            float
+        )
+
+    def free_of(self, covariate: int) -> np.ndarray:
+        """Marks the terms that do not involve this covariate."""
+        return (self._sources != covariate).all(axis=1)
+
+    def _add_single(self, name: str, columns: np.ndarray, source: int) -> Term:
         rows = np.arange(self._filled, self._filled + len(columns))
         self._single[self._filled : self._filled + len(columns)] = columns
         self._filled += len(columns)
-        self.terms.append(Term(name, rows))
+        self.terms.append(Term(name, rows, (source,)))
         return self.terms[-1]
 
-    def _add_curves(self, covariate: Covariate) -> None:
+    def _add_curves(self, covariate: Covariate, source: int) -> None:
         power = line = covariate.columns()
         for exponent in _POWERS:
             power = power * line
-            self._add_single(f"{covariate.name}^{exponent}", power)
+            self._add_single(f"{covariate.name}^{exponent}", power, source)
         curves = np.empty((1, DIRECTIONS, line.shape[1]))
         fill_directions(covariate.values[None], curves, 0)
         for number, curve in enumerate(curves[0], 1):
-            self._add_single(f"curve{number}({covariate.name})", curve[None])
+            self._add_single(f"curve{number}({covariate.name})", curve[None], source)
 
-    def _add_products(self, mains: list[Term]) -> None:
+    def _add_products(self, mains: list[Term], most_columns: float) -> None:
         narrow_first = sorted(mains, key=lambda term: len(term.columns))
         ends = np.cumsum([len(term.columns) for term in narrow_first])
         factors = [
             (term, range(end - len(term.columns), end))
             for term, end in zip(narrow_first, ends)
-            if len(term.columns) <= _MAX_PRODUCT_LEVELS and end <= _MAX_PRODUCT_COLUMNS
+            if len(term.columns) <= _MAX_PRODUCT_LEVELS and end <= most_columns
         ]
         pairs: list[tuple[int, int]] = []
         for (first, rows), (second, others) in itertools.combinations(factors, 2):
             start = len(self._single) + len(pairs)
             pairs += itertools.product(rows, others)
             columns = np.arange(start, len(self._single) + len(pairs))
-            self.terms.append(Term(f"{first.name} x {second.name}", columns))
+            sources = first.covariates + second.covariates
+            self.terms.append(Term(f"{first.name} x {second.name}", columns, sources))
         if pairs:
             self._pairs = np.array(pairs)
             self._factors = self._single[np.concatenate([term.columns for term, _ in factors])]
@@ -122,9 +136,9 @@ class Candidates:
     def cross(self, vectors: np.ndarray) -> np.ndarray:
         """The product of each vector with every column."""
         vectors = vectors.astype(np.float32)
-        pairs = tuple(self._pairs.T)
-        products = [((self._factors * vector) @ self._factors.T)[pairs] for vector in vectors]
-        return np.hstack([vectors @ self._single.T, products], dtype=float)
+        pairs = self._pairs[:, 0] * len(self._factors) + self._pairs[:, 1]
+        products = [((self._factors * vector) @ self._factors.T).take(pairs) for vector in vectors]
+        return np.hstack([vectors @ self._single.T, products], dtype=np.float32)
 
     def values(self, term: Term) -> np.ndarray:
         if term.columns[0] < len(self._single):

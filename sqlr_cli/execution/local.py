@@ -24,7 +24,7 @@ _job: Job | None = None
 
 
 @contextlib.contextmanager
-def workers_for(job: Job, count: int) -> Iterator[Mapper]:
+def local_workers(job: Job, count: int) -> Iterator[Mapper]:
     """Workers that each hold the job. One worker is this process itself."""
     if count <= 1:
         yield lambda tasks: map(job, tasks)

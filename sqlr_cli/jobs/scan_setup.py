@@ -1,0 +1,90 @@
+"""The blocks and the testers of a scan, for the kind of test that was asked for."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sqlr_cli.cohort.cohort import Cohort
+from sqlr_cli.errors import InputError
+from sqlr_cli.jobs.joint_scan import JointScan, hold_features
+from sqlr_cli.jobs.models import TraitModels
+from sqlr_cli.jobs.observed import thresholds_of
+from sqlr_cli.jobs.relatives import LOCO, Relatives, allow_for_relatives
+from sqlr_cli.jobs.set_scan import SetScan, set_blocks
+from sqlr_cli.jobs.study import Study, no_features_error
+from sqlr_cli.jobs.trait_scan import TraitScan
+from sqlr_cli.options import ScanRequest, as_arguments, flag
+from sqlr_cli.readers.lookup import Lookup
+from sqlr_cli.readers.source import Readable
+from sqlr_cli.threads import map_in_order
+
+_SHAPES_UNDER_NULL = 100  # features that get a shape by chance, so that the top hits have one
+_QUANTITATIVE_ONLY = ("given_others", "sets", "train", "kinship", "raw_residuals")
+
+
+@dataclass(frozen=True)
+class ScanSetup:
+    """A tester for each trait. `other_files` are inputs that no option names."""
+
+    blocks: list[Any]
+    testers: list[Any]
+    cohorts: list[Cohort]
+    other_files: list[str]
+
+
+def check_traits(study: Study, request: ScanRequest) -> None:
+    given = as_arguments(request)
+    for trait in (cohort.trait for cohort in study.cohorts if cohort.trait.is_binary):
+        for name in filter(given.__contains__, _QUANTITATIVE_ONLY):
+            instead = "use --loco-predictions, or " * (name == "kinship")
+            raise InputError(
+                f"{flag(name)} cannot be combined with a case/control trait, and {trait.name} is "
+                f"one. You may {instead}test it as a number with --trait-type quantitative."
+            )
+
+
+def set_up(study: Study, request: ScanRequest) -> ScanSetup:
+    method, catalogue = request.method, study.catalogue
+    thresholds, width = thresholds_of(request.inputs.filters), len(study.source.samples)
+    allowed = allow_for_relatives(study, method)
+    chromosomes = catalogue.chromosomes
+    blocks: list[Any] = _by_chromosome(study) if method.kinship == LOCO else catalogue.blocks
+
+    def fitted(pair: tuple[Cohort, Relatives]) -> TraitModels:
+        models = TraitModels(pair[0], width, method, study.genome, chromosomes, pair[1])
+        # Made before the workers start, so that they share it.
+        models.fitted().prepare(packed=not study.source.is_matrix and method.sets is None)
+        return models
+
+    traits = list(map_in_order(fitted, allowed))
+    testers: list[Any]
+    if study.sets is not None:
+        blocks = set_blocks(study.sets, _lookup(study), study.genome, width)
+        testers = [SetScan(models, thresholds) for models in traits]
+    elif method.given_others:
+        blocks = hold_features(catalogue)
+        testers = [JointScan(models, thresholds, blocks) for models in traits]
+    else:
+        shape_below = math.log(_SHAPES_UNDER_NULL / catalogue.size)
+        testers = [TraitScan(models, thresholds, shape_below) for models in traits]
+    files = [path for _, relatives in allowed for path in relatives.files]
+    return ScanSetup(blocks, testers, [cohort for cohort, _ in allowed], files)
+
+
+def _lookup(study: Study) -> Lookup:
+    if not len(lookup := Lookup(study.catalogue)):
+        raise no_features_error(study.catalogue.lost)
+    return lookup
+
+
+def _by_chromosome(study: Study) -> list[Readable]:
+    """A block for each stretch of one chromosome, so that its costly model is fitted once."""
+    lookup = _lookup(study)
+    names, codes = study.genome.canonical_column(lookup.labels["CHR"])
+    names, codes = np.unique(names[codes], return_inverse=True)
+    changes = np.flatnonzero(np.diff(codes)) + 1
+    if len(changes) >= 2 * len(names):  # unsorted, so a model must serve scattered variants
+        return [lookup.pick(np.flatnonzero(codes == i)) for i in range(len(names))]
+    return [lookup.pick(rows) for rows in np.split(np.arange(len(codes)), changes)]

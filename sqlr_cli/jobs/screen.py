@@ -1,0 +1,179 @@
+"""`sqlr screen`: forward selection by cumulative divergence, with a bootstrap for the stop."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sqlr_cli.cohort.cohort import MIN_GROUP, Cohort
+from sqlr_cli.errors import InputError
+from sqlr_cli.execution.resources import allotted_cpus, limited_to
+from sqlr_cli.execution.workers import Run, Workers
+from sqlr_cli.jobs.delivery import Result
+from sqlr_cli.jobs.forecast import forecast
+from sqlr_cli.jobs.observed import thresholds_of
+from sqlr_cli.jobs.screen_plan import Candidate, ScreenPlan, StepReport
+from sqlr_cli.jobs.study import Study, no_features_error, open_with_targets, targets_for
+from sqlr_cli.options import Screening, ScreenRequest
+from sqlr_cli.readers.source import ROW, Encoding
+from sqlr_cli.results import files
+from sqlr_cli.results.columns import label_columns, minus_log10, p_value, status_names
+from sqlr_cli.results.record import Stopwatch, new_record
+from sqlr_cli.stats.basis import new_directions, project_off, standardise
+from sqlr_cli.stats.curves import describe_shape
+from sqlr_cli.stats.divergence import Divergence
+from sqlr_cli.stats.joint import with_means
+from sqlr_cli.stats.terms import linear_basis
+from sqlr_cli.stats.view import SampleView
+from sqlr_cli.wording import describe_losses
+
+_SHAPE_DF = 4
+_SPARE_DF = 3
+
+
+@dataclass(frozen=True)
+class _Step:
+    best: Candidate
+    cutoff: float
+    p: float
+    selected: bool
+    divergence: Divergence
+    reports: list[StepReport]
+
+
+def run_screen(request: ScreenRequest) -> list[Result]:
+    stopwatch, threads = Stopwatch(), request.running.threads or allotted_cpus()
+    with limited_to(threads):
+        study, targets = open_with_targets(request)
+        marginals = targets_for(request.screening.marginal, study, request, "--marginal")
+        workers = Workers(forecast(study, request, threads).workers, request.running.quiet)
+        with files.workspace(targets[0]) as space:
+            results = []
+            for cohort, target, marginal in zip(study.cohorts, targets, marginals):
+                plan = _plan(study, cohort, request)
+                with workers.holding(plan, len(study.catalogue.blocks)) as run:
+                    steps = list(_steps(study, cohort, plan, request.screening, run))
+                if marginal:
+                    files.write_table(space, marginal, _marginal_table(steps[0]))
+                table = _step_table(steps)
+                record = new_record("screen", request, study.describe(), cohort.describe())
+                record["features"] = _features(steps[0].reports, study.catalogue.lost)
+                record["top_hits"] = list(_hits(steps, table, cohort, plan.view))
+                files.write_table(space, target, table)
+                space.stage_record(target, record := record | stopwatch.describe())
+                results.append(Result(record, table))
+    return results
+
+
+def _plan(study: Study, cohort: Cohort, request: ScreenRequest) -> ScreenPlan:
+    order = cohort.id_order[np.argsort(cohort.trait.values[cohort.id_order], kind="stable")]
+    view = SampleView(cohort.positions, len(study.source.samples))
+    keys, thresholds = (
+        cohort.hashes(request.screening.seed, order),
+        thresholds_of(request.inputs.filters),
+    )
+    return ScreenPlan(view, order, keys, thresholds, request.screening.bootstraps)
+
+
+def _steps(
+    study: Study, cohort: Cohort, plan: ScreenPlan, options: Screening, run: Run
+) -> Iterator[_Step]:
+    n, blocks = len(cohort), study.catalogue.blocks
+    basis = linear_basis(cohort.covariates, n)[0][:, plan.order]
+    most = options.max_features or max(1, int(n / math.log(n)))
+    for number in range(max(1, min(most, n - len(basis) - _SPARE_DF))):
+        divergence = Divergence(cohort.trait.values[plan.order], basis)
+        marginal = number == 0 and options.marginal is not None
+        tasks = [(i, block, divergence, marginal) for i, block in enumerate(blocks)]
+        finished = run(tasks, f"features, step {number + 1}", [block.size for block in blocks])
+        best, maxima, reports = _combined(finished, options.bootstraps)
+        if best is None:
+            if number == 0:
+                raise _nothing_to_screen(_features(reports, study.catalogue.lost))
+            return
+        p = (1 + np.count_nonzero(maxima >= best.divergence)) / (options.bootstraps + 1)
+        allowed = int(
+            options.alpha * (options.bootstraps + 1) + 1e-9
+        )  # draws that may reach CD, + 1
+        cutoff = float(np.sort(maxima)[-allowed])
+        yield _Step(best, cutoff, float(p), best.divergence > cutoff, divergence, reports)
+        if best.divergence <= cutoff:
+            return
+        line = standardise(with_means(plan.sorted_values(best.feature)))
+        basis = np.vstack([basis, new_directions(basis, line)[0]])
+
+
+def _combined(
+    finished: Iterator[StepReport], draws: int
+) -> tuple[Candidate | None, np.ndarray, list[StepReport]]:
+    """The best candidate and each draw's maximum. The reports give theirs up, to save memory."""
+    best, maxima, reports = None, np.zeros(draws), []
+    for report in finished:
+        maxima = np.maximum(maxima, report.maxima)
+        best = min(filter(None, (best, report.best)), key=lambda c: c.rank, default=None)
+        report.best, report.maxima = None, maxima[:0].copy()
+        reports.append(report)
+    return best, maxima, sorted(reports, key=lambda report: report.number)
+
+
+def _features(reports: list[StepReport], unlisted: Counter[str]) -> dict[str, Any]:
+    statuses = sum((report.statuses for report in reports), Counter[str]())
+    lost = sum((report.lost for report in reports), unlisted)
+    return {"lost": dict(+lost), "tested": statuses.pop("ok", 0), "untested": dict(statuses)}
+
+
+def _nothing_to_screen(features: dict[str, Any]) -> InputError:
+    if not features["untested"]:
+        return no_features_error(features["lost"])
+    return InputError(f"No feature could be screened: {describe_losses(features['untested'])}.")
+
+
+def _step_table(steps: list[_Step]) -> pa.Table:
+    labels = pa.concat_tables(pa.table(label_columns(step.best.feature.labels)) for step in steps)
+    return pa.table({
+        "STEP": np.arange(1, len(steps) + 1),
+        **dict(zip(labels.column_names, labels.columns)),
+        "CD": [step.best.divergence for step in steps],
+        "CUTOFF": [step.cutoff for step in steps],
+        "P": [step.p for step in steps],
+        "SELECTED": ["yes" if step.selected else "no" for step in steps],
+    })  # fmt: skip
+
+
+def _marginal_table(first: _Step) -> pa.Table:
+    parts = (pa.concat_tables(r.marginal).sort_by(ROW) for r in first.reports if r.marginal)
+    table = pa.concat_tables(parts)
+    table = table.take(np.argsort(-table["_CD"].to_numpy(), kind="stable"))
+    divergences = table["_CD"].to_numpy()
+    log_p = np.where(
+        np.isnan(divergences), np.nan, first.divergence.log_p(np.nan_to_num(divergences))
+    )
+    return pa.table({
+        "RANK": pa.array(np.arange(1, len(table) + 1), mask=np.isnan(divergences)),
+        **label_columns(table),
+        "N": table["_N"],
+        "CD": divergences,
+        "P": p_value(log_p),
+        "MLOG10P": minus_log10(log_p),
+        "STATUS": status_names(table["_STATUS"]),
+    })  # fmt: skip
+
+
+def _hits(
+    steps: list[_Step], table: pa.Table, cohort: Cohort, view: SampleView
+) -> Iterator[dict[str, Any]]:
+    basis = linear_basis(cohort.covariates, len(cohort))[0]
+    adjusted = project_off(basis, cohort.trait.values)
+    for step, row in zip(steps, table.drop_columns("SELECTED").to_pylist()):
+        if step.selected:
+            feature = step.best.feature
+            values, is_genotype = (
+                view.dense(feature.values)[0],
+                feature.encoding is not Encoding.VALUES,
+            )
+            shape = describe_shape(basis, adjusted, values, _SHAPE_DF, is_genotype, MIN_GROUP)
+            yield row | {"shape": shape}

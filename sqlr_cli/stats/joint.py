@@ -1,0 +1,104 @@
+"""Each feature given all the others, with its products with them as a level of its sieve."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from sqlr_cli.stats.basis import project_off, standardise
+from sqlr_cli.stats.growth import Growth
+from sqlr_cli.stats.levels import Levels
+from sqlr_cli.stats.null_model import NullModel, grow_null_model
+from sqlr_cli.stats.scanner import QuantitativeScanner
+from sqlr_cli.stats.sieves import Sieve
+from sqlr_cli.stats.terms import Candidates, Covariate, linear_basis
+from sqlr_cli.stats.view import SampleView
+
+_WEIGHTS = (0.6, 0.1, 0.25, 0.05)  # line, first curve, products, other curves
+_NO_RANK = 1e-5  # a singular value, relative to a standardised feature's length
+
+
+def with_means(values: np.ndarray) -> np.ndarray:
+    """Rows in which what is missing or infinite takes the mean of the rest."""
+    known = np.isfinite(values)
+    filled = np.where(known, values, 0).astype(float)
+    low = np.where(known, filled, np.inf).min(axis=1, keepdims=True, initial=np.inf)
+    high = np.where(known, filled, -np.inf).max(axis=1, keepdims=True, initial=-np.inf)
+    mean = filled.sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1, keepdims=True), 1)
+    # Rounding must not make a constant vary.
+    return np.where(known, filled, np.where(low == high, low, mean))
+
+
+class JointModels:
+    """The null models of features that take turns to be tested.
+
+    They share one basis and one set of candidates. Leaving a feature out removes the one direction
+    that only it has, and every candidate made from it.
+    """
+
+    def __init__(
+        self,
+        trait: np.ndarray,
+        covariates: Sequence[Covariate],
+        features: Sequence[Covariate],
+        uniforms: Callable[[np.ndarray], np.ndarray],
+        raw_residuals: bool,
+    ) -> None:
+        n = len(trait)
+        self._fit = functools.partial(
+            grow_null_model, trait, uniforms=uniforms, raw_residuals=raw_residuals
+        )
+        self._lines = standardise(np.array([feature.values for feature in features]))
+        own = linear_basis(covariates, n)[0]
+        loadings, lengths, directions = np.linalg.svd(project_off(own, self._lines), False)
+        ranked = lengths > _NO_RANK * np.sqrt(n)
+        self._basis = np.vstack([own, directions[ranked]])
+        self._is_spanned = np.sum(loadings[:, ~ranked] ** 2, axis=1) > 1e-8
+        self._unique = np.c_[
+            np.zeros((len(features), len(own))), loadings[:, ranked] / lengths[ranked]
+        ]
+        self._first = len(covariates)
+        self._candidates = Candidates([*covariates, *features], n)
+        self._cross = self._candidates.cross(self._basis)
+
+    @functools.cached_property
+    def full_model(self) -> NullModel:
+        return self._fit(Growth(self._basis, self._candidates, cross=self._cross))
+
+    def scanner(self, feature: int, view: SampleView, line_only: bool) -> QuantitativeScanner:
+        if self._is_spanned[feature]:  # the full model spans it too, and says so
+            return QuantitativeScanner(self.full_model, view, line_only)
+        basis, cross = (
+            _drop_direction(self._unique[feature], x) for x in (self._basis, self._cross)
+        )
+        allowed = self._candidates.free_of(self._first + feature)
+        model = self._fit(Growth(basis, self._candidates, allowed=allowed, cross=cross))
+        scanner = QuantitativeScanner(model, view, line_only)
+        others = np.delete(self._lines, feature, axis=0)
+        scanner.dosage_sieve = _with_products(scanner.dosage_sieve, others)
+        scanner.continuous_sieve = _with_products(scanner.continuous_sieve, others)
+        return scanner
+
+
+def _drop_direction(direction: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Reflect so that the last row is this combination of the rows, and drop it."""
+    mirror = direction / np.linalg.norm(direction)
+    mirror[-1] += np.copysign(1, mirror[-1])
+    mirror = (mirror * np.sqrt(2) / np.linalg.norm(mirror)).astype(rows.dtype)
+    return rows[:-1] - np.outer(mirror[:-1], mirror @ rows)
+
+
+def _with_products(sieve: Sieve, others: np.ndarray) -> Sieve:
+    if not len(others):
+        return sieve
+    size, after = sieve.levels.ends[-1], 2 + len(others)
+
+    def fill(values: np.ndarray, out: np.ndarray) -> None:
+        own = np.empty((len(values), size, values.shape[1]))
+        sieve.fill(values, own)
+        out[:, 1], out[:, after:] = own[:, 1], own[:, 2:]
+        np.multiply(out[:, :1], others, out=out[:, 2:after])
+
+    levels = Levels((1, 2, after, size + len(others)), _WEIGHTS)
+    return dataclasses.replace(sieve, levels=levels, fill=fill)

@@ -1,0 +1,59 @@
+"""The linear mixed model: Var(y) is proportional to h K + (1 - h) I, for a kinship K."""
+
+import numpy as np
+
+from sqlr_cli.errors import InputError
+
+_MAX_HERITABILITY = 0.999  # K may be singular
+_NEGATIVE_SHARE = 0.05  # of the trace; pairwise estimates are often slightly indefinite
+
+
+class Kinship:
+    """K, centred and scaled to a mean variance of 1, as its eigenvalues and eigenvectors."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        matrix = matrix - matrix.mean(axis=0)
+        matrix -= matrix.mean(axis=1, keepdims=True)
+        values, self._vectors = np.linalg.eigh(matrix)
+        if not values.sum() > 0 or -values[values < 0].sum() > _NEGATIVE_SHARE * values.sum():
+            raise InputError(
+                "The kinship is no covariance matrix: it has large negative eigenvalues. "
+                "Make one with plink2 --make-rel square, or with GEMMA."
+            )
+        self._values = np.maximum(values / values.mean(), 0)
+
+    def heritability(self, basis: np.ndarray, response: np.ndarray) -> float:
+        """The REML estimate of h."""
+        from scipy import optimize  # slow to import, and needed only here
+
+        rotated = np.vstack([basis, response]) @ self._vectors
+        nu = len(response) - len(basis)
+
+        def deviance(h: float) -> float:
+            variances = h * self._values + 1 - h
+            pivots = np.linalg.cholesky((rotated / variances) @ rotated.T).diagonal()
+            return np.log(variances).sum() + 2 * (
+                np.log(pivots[:-1]).sum() + nu * np.log(pivots[-1])
+            )
+
+        grid = np.linspace(0, _MAX_HERITABILITY, 21)  # there may be several local minima
+        try:
+            best = int(np.argmin([deviance(h) for h in grid]))
+        except np.linalg.LinAlgError:  # the basis spans the response
+            return 0.0
+        bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+        return float(optimize.minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-8}).x)
+
+    def inverse_root(self, heritability: float) -> np.ndarray:
+        """The symmetric root: any other would make the normal scores depend on sample order."""
+        half = self._vectors * (heritability * self._values + 1 - heritability) ** -0.25
+        return half @ half.T
+
+
+def relationship_sum(dosages: np.ndarray) -> np.ndarray:
+    """The sum over variants of z z', for centred dosages z. A missing one takes the mean."""
+    known = ~np.isnan(dosages)
+    centred = np.where(known, dosages, 0).astype(float)
+    centred -= (centred.sum(axis=1) / np.maximum(known.sum(axis=1), 1))[:, None]
+    centred *= known
+    return centred.T @ centred
