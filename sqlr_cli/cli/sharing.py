@@ -2,4 +2,73 @@
 
 import click
 
-COMMANDS: list[click.Command] = []
+from sqlr_cli.cli import options, process
+
+_output = options.heading("Output")
+_metadata = options.heading("Metadata (ssf)")
+
+_RESULTS = click.Argument(["results"])
+_REPORT = [
+    _output("--out", "FILE", "The page; - is standard output.", required=True),
+    _output("--figures", "FOLDER", "Also save each figure here, as PNG and SVG."),
+]
+_FORMATS = click.Choice(["ssf", "ldsc"])
+_EXPORT = [
+    _output("--format", "ssf|ldsc", "GWAS-SSF, or LDSC's columns.", type=_FORMATS, required=True),
+    options.OUT,
+    _metadata("--build", "NAME", "The genome assembly, such as GRCh38. Needed."),
+    _metadata("--ancestry", "TEXT", "Such as European. May repeat.", multiple=True),
+    _metadata("--technology", "TEXT", "How it was genotyped. May repeat.", multiple=True),
+]
+
+
+@click.command(cls=options.Command, params=[_RESULTS, *_REPORT, options.QUIET])
+def report(results: str, out: str, figures: str | None, quiet: bool) -> None:
+    """Show a scan or a screen on one page that opens offline.
+
+    It reads RESULTS and the run record beside it, RESULTS.json.
+
+    \b
+    Example:
+      sqlr report hdl.tsv --out hdl.html --figures hdl-figures
+    """
+    with process.reporting(quiet):
+        from sqlr_cli.jobs.report import write_report
+
+        count = write_report(results, out, figures)
+        process.log.info(
+            f"Wrote {out}" + f", and {count} figures to {figures}" * bool(figures) + "."
+        )
+
+
+@click.command(cls=options.Command, params=[_RESULTS, *_EXPORT, options.QUIET])
+def export(
+    results: str,
+    format: str,
+    out: str | None,
+    build: str | None,
+    ancestry: tuple[str, ...] | None,
+    technology: tuple[str, ...] | None,
+    quiet: bool,
+) -> None:
+    """Write a scan's linear effects and p-values for other tools.
+
+    \b
+    Example:
+      sqlr export hdl.tsv --format ssf --build GRCh38 --out hdl.ssf.tsv.gz
+      sqlr export hdl.tsv --format ldsc --out hdl.ldsc.tsv.gz
+    """
+    if format == "ssf" and not build:
+        raise click.UsageError("--format ssf needs --build, the genome assembly, such as GRCh38.")
+    out = "-" if out is None else out
+    with process.reporting(quiet):
+        from sqlr_cli.jobs.export import export_ldsc, export_ssf
+        from sqlr_cli.report.ssf import Study
+
+        if format == "ssf":
+            export_ssf(results, out, Study(build or "", ancestry or (), technology or ()))
+        else:
+            export_ldsc(results, out)
+
+
+COMMANDS: list[click.Command] = [report, export]

@@ -1,0 +1,64 @@
+"""The adjusted trait against one feature."""
+
+import re
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from sqlr_cli.report.charts import BLACK, BLUE, ORANGE, SMALL, Chart
+from sqlr_cli.report.hits import Hit, Shape
+from sqlr_cli.report.reading import Results
+from sqlr_cli.report.text import label
+from sqlr_cli.report.words import verdict
+
+_HALF_INTERVAL = 1.96  # standard errors
+
+
+def hit_chart(results: Results, hit: Hit) -> Chart:
+    shape, (word, meaning) = hit.shape, verdict(hit)
+    assert shape is not None
+    trait = "Share of cases" if results.is_case_control else label(results.trait, 20)
+
+    def draw(axes: Axes) -> None:
+        _draw_fit(axes, shape)
+        if shape.genotypes:
+            _name_genotypes(axes, shape)
+        else:
+            axes.locator_params("x", nbins=5)
+            axes.set_xlabel(f"{label(hit.name, 18)} ({_bin_sizes(shape)})")
+        axes.set_ylabel(f"{trait}, adjusted")
+
+    stem = re.sub(r"[^A-Za-z0-9]+", "_", hit.name)[:40].strip("_")
+    name = f"hit-{hit.number}-{stem}".rstrip("-")
+    return Chart(name, f"{label(hit.name, 33 - len(word))}: {word}", meaning, SMALL, draw)
+
+
+def _draw_fit(axes: Axes, shape: Shape) -> None:
+    x, mean, se = np.array([(g.x, g.mean, g.se) for g in shape.shown]).reshape(-1, 3).T
+    # With a parameter for each genotype, the fitted curve passes through their means.
+    curve_x, fitted = np.array(shape.curve).T if shape.curve else (x, mean)
+    if len(curve_x) > (2 if shape.genotypes else 1):
+        axes.plot(curve_x, fitted, color=BLUE, linewidth=1.8, label="curve")
+    ends = np.array([0, 2]) if shape.genotypes else np.sort(np.concatenate([x, curve_x]))
+    line = shape.intercept + shape.slope * ends
+    axes.plot(ends, line, color=ORANGE, linestyle="--", linewidth=1.3, label="line")
+    if len(x):
+        axes.errorbar(
+            x, mean, _HALF_INTERVAL * se, fmt="o", color=BLACK, markersize=4, linewidth=1,
+            capsize=2, label="mean, 95% CI",
+        )  # fmt: skip
+
+
+def _name_genotypes(axes: Axes, shape: Shape) -> None:
+    names = [
+        f"{label(name)}\nn = {group.n:,}" + "\n(not drawn)" * (group.n > 0 and not group.is_shown)
+        for name, group in zip(shape.genotypes, shape.groups)
+    ]
+    axes.set_xticks(range(len(names)), names)
+    axes.set_xlim(-0.4, 2.4)
+
+
+def _bin_sizes(shape: Shape) -> str:
+    sizes = [group.n for group in shape.groups]
+    ends = dict.fromkeys(f"{size:,}" for size in (min(sizes), max(sizes)))
+    return f"n = {' to '.join(ends)} a bin"

@@ -1,0 +1,132 @@
+"""A scan's rows as points to plot: a few numbers each, thinned to what the eye can tell apart."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from sqlr_cli.report.reading import Results
+
+KNEE = 10.0  # of -log10 P: a tall axis is logarithmic above it
+_GRID = (900, 400)
+_CHUNK = 1 << 20
+_QQ_HEAD = 500
+_X_COLUMNS = {"genotypes": ["CHR", "BP"], "matrix": ["BETA_LIN"]}
+
+
+@dataclass(frozen=True)
+class Points:
+    """In rank order. `sqlr` and `linear` are -log10 P, and NaN if that test was not made.
+
+    `x` is a variant's position on `chromosomes[chromosome]`, or a matrix feature's slope.
+    """
+
+    sqlr: np.ndarray
+    linear: np.ndarray
+    x: np.ndarray
+    chromosome: np.ndarray
+    chromosomes: list[str]
+
+
+def read_points(results: Results) -> Points:
+    extra = _X_COLUMNS.get(results.kind, [])
+    numbers = dict(zip(("sqlr", "linear", "x"), ("MLOG10P", "MLOG10P_LIN", *extra[-1:])))
+    parts: dict[str, list[np.ndarray]] = {n: [] for n in ("sqlr", "linear", "x", "chromosome")}
+    codes: dict[str, int] = {}
+    for chunk in results.chunks(["MLOG10P_LIN", *extra]):
+        for name, column in numbers.items():
+            parts[name].append(_finite(chunk[column], np.float64 if name == "x" else np.float32))
+        if "CHR" in extra:
+            names, index = results.genome.canonical_column(chunk["CHR"])
+            found = [codes.setdefault(name, len(codes)) for name in names.tolist()]
+            parts["chromosome"].append(np.array(found, np.int32)[index])
+    columns = {name: np.concatenate(parts.pop(name) or [np.empty(0)]) for name in list(parts)}
+    return Points(**columns, chromosomes=list(codes))
+
+
+def _finite(column: pa.ChunkedArray, kind: type) -> np.ndarray:
+    values = column.to_numpy().astype(kind)
+    values[np.isinf(values)] = np.nan
+    return values
+
+
+def squeezed(y: np.ndarray) -> np.ndarray:
+    return np.minimum(y, KNEE) + KNEE * np.log10(np.maximum(y, KNEE) / KNEE)
+
+
+def unsqueezed(y: np.ndarray) -> np.ndarray:
+    return np.minimum(y, KNEE) * 10 ** (np.clip(y / KNEE, 1, 30) - 1)
+
+
+def largest(values: np.ndarray, at_least: float = 0.0) -> float:
+    return float(np.fmax.reduce(values, initial=at_least))
+
+
+def thinned(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The first row in each cell of a fine grid, so a lone point always stays."""
+    ranges = [(-largest(-v, -np.inf), largest(v, -np.inf)) for v in (x, y)] if len(x) else []
+    first = np.full(_GRID, len(x))
+    for start in reversed(range(0, len(x), _CHUNK)):
+        part = slice(start, start + _CHUNK)
+        rows = start + np.flatnonzero(~np.isnan(x[part] + y[part]))[::-1]
+        cells = tuple(
+            ((values[rows] - low) / (high - low or 1) * (size - 1)).astype(np.intp)
+            for values, (low, high), size in zip((x, y), ranges, _GRID)
+        )
+        first[cells] = rows
+    return np.sort(first[first < len(x)])
+
+
+def spaced_ranks(count: int) -> np.ndarray:
+    """From 1: all of the first, then enough to look continuous on a log scale."""
+    tail = np.geomspace(1, count, 1000).round() if count else np.empty(0)
+    return np.union1d(np.arange(1, min(count, _QQ_HEAD) + 1), tail).astype(int)
+
+
+def quantiles(observed: np.ndarray, tested: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Expected and observed -log10 P. `observed` may be only the best of `tested` values."""
+    ordered = observed[~np.isnan(observed)]
+    ordered.sort()
+    ranks = spaced_ranks(len(ordered))
+    return expected(ranks, tested or len(ordered)), ordered[len(ordered) - ranks]
+
+
+def expected(ranks: np.ndarray, tested: int) -> np.ndarray:
+    return -np.log10((ranks - 0.5) / max(tested, 1))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Chromosomes side by side: `x` of each point; the rest of each chromosome, left to right."""
+
+    x: np.ndarray
+    is_odd: np.ndarray
+    names: list[str]
+    centres: np.ndarray
+    ends: tuple[float, float]
+
+
+def lay_out(points: Points) -> Layout:
+    """A single chromosome keeps its own positions."""
+    count = len(points.chromosomes)
+    order = sorted(range(count), key=lambda code: _natural(points.chromosomes[code]))
+    low, high = np.full(count, np.inf), np.full(count, -np.inf)
+    np.fmin.at(low, points.chromosome, points.x)
+    np.fmax.at(high, points.chromosome, points.x)
+    low, high = (np.nan_to_num(ends, posinf=0, neginf=0) for ends in (low, high))
+    spans = (high - low)[order]
+    widths = spans + max(spans.sum(), 1) * min(0.005, 0.2 / count)
+    centres = np.cumsum(widths) - widths / 2 if count > 1 else (low + high) / 2
+    place = np.argsort(order)
+    x = (centres[place] - (low + high) / 2)[points.chromosome]
+    x += points.x
+    ends = (centres[0] - widths[0] / 2, centres[-1] + widths[-1] / 2)
+    names = [points.chromosomes[code] for code in order]
+    return Layout(x, (place % 2 == 1)[points.chromosome], names, centres, ends)
+
+
+def _natural(name: str) -> tuple[int, list[str]]:
+    """Numbers, then X, Y, XY and MT, then other contigs."""
+    group = 0 if name.isdigit() else {"X": 1, "Y": 2, "XY": 3, "MT": 4}.get(name, 5)
+    return group, [part.zfill(20) for part in re.split(r"(\d+)", name)]

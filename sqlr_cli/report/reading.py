@@ -1,0 +1,155 @@
+"""A results file with its run record, each checked against the other."""
+
+import json
+import math
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from sqlr_cli.errors import InputError
+from sqlr_cli.readers.chromosomes import Genome
+from sqlr_cli.readers.text import require_file
+from sqlr_cli.report.hits import Hit
+from sqlr_cli.results.files import record_path
+from sqlr_cli.results.record import FORMAT_VERSION
+from sqlr_cli.results.summary import summary_lines
+
+_BLOCK_BYTES = 1 << 21  # Arrow reads some dozens of blocks ahead
+_TEXTS = ("CHR", "SNP", "A1", "A2", "FEATURE", "SELECTED")
+_INTEGERS = ("RANK", "STEP", "BP", "N")
+_ROUNDING = 2e-5  # the results have six digits
+
+
+class Results:
+    """What the record says is read at once; the rows come a chunk at a time."""
+
+    def __init__(self, path: str) -> None:
+        require_file(path)
+        self.path, self.record_path = path, _find_record(path)
+        try:
+            self._take(json.loads(Path(self.record_path).read_bytes()))
+        except InputError:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise InputError(
+                f"{self.record_path} is not the run record of a finished sqlr scan or screen, "
+                f"or is damaged ({type(error).__name__}: {error}). Restore it, or run again."
+            ) from error
+
+    def _take(self, record: dict[str, Any]) -> None:
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{self.record_path} has format {record['format_version']}, and this sqlr reads "
+                f"format {FORMAT_VERSION}. Upgrade sqlr."
+            )
+        self.record, arguments = record, record["arguments"]
+        self.summary = list(summary_lines(record))
+        self.kind = str(record["inputs"]["kind"])
+        self.is_screen = record["command"] == "screen"
+        self.trait = str(record["trait"]["name"])
+        self.is_case_control = record["trait"]["coding"].startswith("case/control")
+        self.software = f"sqlr {record['version']}"
+        self.genome = Genome(int(arguments.get("chr_set", Genome.autosomes)))
+        self.pfilter = float(arguments["pfilter"]) if "pfilter" in arguments else None
+        self.hits = [Hit.of(hit) for hit in record["top_hits"]]
+        self.linear_only_hits = [Hit.of(hit) for hit in record.get("linear_only_hits", [])]
+        self._order, self._score = ("STEP", "CD") if self.is_screen else ("RANK", "MLOG10P")
+        self._scores = {hit.number: float(hit.row[self._score]) for hit in self.hits}
+        sources = [*record["inputs"]["files"], *record["inputs"]["tables"]]
+        self.inputs = [self.path, self.record_path, *(str(file["path"]) for file in sources)]
+
+    @property
+    def is_cut(self) -> bool:
+        return self.pfilter is not None and self.pfilter < 1
+
+    @property
+    def tested(self) -> int:
+        return self.record["features"]["tested"]
+
+    @property
+    def threshold(self) -> float:
+        return self.record["significant"]["threshold"]
+
+    def is_significant(self, hit: Hit) -> bool:
+        return self.is_screen or hit.p <= self.threshold
+
+    def chunks(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        """The named columns. A file that was cut short raises only after its last chunk."""
+        rows = 0
+        for chunk in self._read(list(dict.fromkeys([self._order, self._score, *names]))):
+            self._check_chunk(chunk, rows)
+            rows += len(chunk)
+            yield chunk
+        least, most = self._expected_rows()
+        if not least <= rows <= most:
+            expected = f"at most {most:,}" if rows > most else f"at least {least:,}"
+            expected = f"{least:,}" if least == most else expected
+            raise self._mismatch(f"it has {rows:,} rows, not {expected}")
+
+    def _read(self, names: list[str]) -> Iterator[pa.Table]:
+        types = {name: _column_type(name) for name in names}
+        convert = csv.ConvertOptions(column_types=types, include_columns=names, null_values=["NA"])
+        reading = csv.ReadOptions(block_size=_BLOCK_BYTES)
+        parsing = csv.ParseOptions(delimiter="\t")
+        try:
+            for batch in csv.open_csv(self.path, reading, parsing, convert):
+                yield pa.Table.from_batches([batch])
+        except KeyError as error:
+            raise self._mismatch(f"it lacks one of the columns {', '.join(names)}") from error
+        except (pa.ArrowInvalid, OSError) as error:
+            raise InputError(
+                f"{self.path} cannot be read: it is damaged or cut short ({str(error)[:200]}). "
+                "Use the file as sqlr wrote it."
+            ) from error
+
+    def _check_chunk(self, chunk: pa.Table, before: int) -> None:
+        numbers = np.arange(before, before + len(chunk)) + 1
+        ranked = numbers <= (math.inf if self.is_screen else self.tested)
+        scores = chunk[self._score].to_numpy()
+        wrong = (chunk[self._order].to_numpy() != numbers) | ~(scores >= 0)
+        if not self.is_screen:
+            wrong[1:] |= scores[1:] > scores[:-1]
+        for number, score in self._scores.items():
+            if 0 <= (row := number - 1 - before) < len(chunk):
+                wrong[row] |= not math.isclose(scores[row], score, rel_tol=_ROUNDING)
+        for number in numbers[wrong & ranked][:1]:
+            raise self._mismatch(f"line {number + 1:,} has another {self._order} or {self._score}")
+
+    def _expected_rows(self) -> tuple[int, float]:
+        if self.is_screen:
+            return len(self.hits), math.inf
+        if not self.is_cut:
+            untested = sum(self.record["features"]["untested"].values())
+            rows = self.tested + untested * (self.pfilter is None)
+            return rows, rows
+        assert self.pfilter is not None
+        found = self.record["significant"]
+        known = [hit.number for hit in self.hits + self.linear_only_hits if hit.p <= self.pfilter]
+        known.append((found["both"] + found["sqlr_only"]) * (self.threshold <= self.pfilter))
+        return max(known), self.tested
+
+    def _mismatch(self, reason: str) -> InputError:
+        return InputError(
+            f"{self.path} does not match its run record {self.record_path}: {reason}. It was "
+            "edited or cut short, or they are of different runs. Use both as sqlr wrote them."
+        )
+
+
+def _find_record(path: str) -> str:
+    """Results may have been compressed or unpacked since the run."""
+    for name in (path, path.removesuffix(".gz"), f"{path}.gz"):
+        if os.path.isfile(record_path(name)):
+            return record_path(name)
+    raise InputError(
+        f"{path} has no run record: {record_path(path)} is missing. Name the file that "
+        "sqlr scan or screen wrote with --out, and keep its .json beside it."
+    )
+
+
+def _column_type(name: str) -> pa.DataType:
+    return pa.string() if name in _TEXTS else pa.int64() if name in _INTEGERS else pa.float64()

@@ -1,0 +1,232 @@
+"""The charts of a whole scan."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter
+from scipy import special
+
+from sqlr_cli.report import points as pts
+from sqlr_cli.report.charts import BLACK, BLUE, GREY, ORANGE, PALE, SQUARE, WIDE, Chart
+from sqlr_cli.report.hits import loci
+from sqlr_cli.report.points import KNEE, Points, largest, squeezed, thinned
+from sqlr_cli.report.reading import Results
+from sqlr_cli.report.text import label
+
+_LOG_P = "\N{MINUS SIGN}log₁₀ P"
+_TALL = 4 * KNEE
+_MOST_VECTOR_POINTS = 1000
+_MOST_NAMES = 8
+_CHARACTER_INCHES = 0.07
+_NAME_HEIGHT = 0.045  # of the axes
+_NEITHER = {"color": GREY, "marker": "o", "markersize": 2.5}
+_FOUND_BY: dict[tuple[bool, bool], dict[str, Any]] = {  # (SQLR, the F-test)
+    (True, True): {"label": "both tests", "color": BLACK, "marker": "o", "markersize": 4.2},
+    (True, False): {"label": "SQLR only", "color": BLUE, "marker": "D", "markersize": 4.5},
+    (False, True): {"label": "F-test only", "color": ORANGE, "marker": "^", "markersize": 5},
+}
+
+
+def scan_charts(results: Results) -> list[Chart]:
+    points = pts.read_points(results)
+    if not len(points.sqlr):
+        return []
+    overview = {"genotypes": _manhattan, "matrix": _volcano}.get(results.kind, _top_sets)
+    return [chart(results, points) for chart in (overview, _qq, _comparison)]
+
+
+def _qq(results: Results, points: Points) -> Chart:
+    lambdas = results.record["lambda"]
+    curves = [("SQLR", "sqlr", BLUE, "o", pts.quantiles(points.sqlr, results.tested))]
+    if not results.is_cut:  # the rows were chosen by P, so their ranks by P_LIN are unknown
+        curves.append(("F-test", "linear", ORANGE, "^", pts.quantiles(points.linear)))
+    ranks = pts.spaced_ranks(results.tested)
+    diagonal = pts.expected(ranks, results.tested)
+    # The k-th smallest of n uniform values follows Beta(k, n + 1 - k).
+    band = special.betaincinv(ranks, results.tested + 1 - ranks, [[0.975], [0.025]])
+    low, high = -np.log10(band)
+
+    def draw(axes: Axes) -> None:
+        for order, (name, key, color, marker, (x, y)) in enumerate(curves):
+            style = {"color": color, "marker": marker, "markersize": 3.5, "zorder": 4 - order}
+            _dots(axes, x, y, label=f"{name}, λ = {lambdas[key]:.3f}", **style)
+        axes.fill_between(diagonal, low, high, color=PALE, linewidth=0, label="95% band")
+        axes.plot(diagonal, diagonal, color=GREY, linewidth=0.8)
+        axes.set(xlabel=f"Expected {_LOG_P}", xlim=(0, None))
+        _p_axis(axes, "y", "Observed", max(high[0], *(largest(c[-1][1]) for c in curves)))
+
+    caption = (
+        "Without associations, points follow the grey line and λ is near 1. A rise at the right "
+        "end is signal. A rise along the whole line is confounding (relatives, ancestry, batches) "
+        "or a great many true effects. The band is pointwise, and assumes independent features."
+    )
+    return Chart("qq", "QQ plot", caption, SQUARE, draw)
+
+
+def _comparison(results: Results, points: Points) -> Chart:
+    rows = thinned(squeezed(points.linear), squeezed(points.sqlr))
+    line = -math.log10(results.threshold)
+    top = max(largest(points.sqlr, line), largest(points.linear))
+    marked = _Marked(results, points, points.linear, rows)
+
+    def draw(axes: Axes) -> None:
+        axes.plot([0, top], [0, top], color=PALE, linewidth=1, zorder=0)
+        axes.axvline(line, color=GREY, linestyle="--", linewidth=0.8)
+        _p_axis(axes, "x", "F-test", top)
+        marked.draw(axes, top)
+
+    caption = (
+        "Straight effects lie near the diagonal, and curved ones above it. SQLR works on normal "
+        "scores, so a point far below it often owes its F-test to a skewed trait or a few "
+        "extreme samples. Dashed lines mark the threshold."
+    )
+    return Chart("comparison", "SQLR against the F-test", caption, SQUARE, draw)
+
+
+def _volcano(results: Results, points: Points) -> Chart:
+    marked = _Marked(results, points, points.x, thinned(points.x, squeezed(points.sqlr)))
+    unit = "log odds" if results.is_case_control else label(results.trait)
+
+    def draw(axes: Axes) -> None:
+        axes.axvline(0, color=PALE, linewidth=1, zorder=0)
+        axes.set_xlabel(f"Linear slope ({unit} per unit of the feature)")
+        marked.draw(axes)
+        marked.name_the_best(axes)
+
+    caption = "A high point with a slope near 0 is a curved effect that a line would miss."
+    return Chart("volcano", f"Volcano plot: {results.trait}", caption, WIDE, draw)
+
+
+def _manhattan(results: Results, points: Points) -> Chart:
+    layout = pts.lay_out(points)
+    rows = thinned(layout.x, squeezed(points.sqlr))
+    marked = _Marked(results, points, layout.x, rows, layout.is_odd)
+    names, centres, ends = layout.names, layout.centres, layout.ends
+
+    def draw(axes: Axes) -> None:
+        margin = (ends[1] - ends[0]) / 100
+        axes.set_xlim(ends[0] - margin, ends[1] + margin)
+        if len(names) == 1:
+            axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x / 1e6:.9g}"))
+            axes.set_xlabel(f"Position on chromosome {label(names[0])} (Mb)")
+        else:
+            _name_chromosomes(axes, names, centres)
+        marked.draw(axes)
+        marked.name_the_best(axes)
+
+    caption = f"Heights are SQLR's. Markers say which tests pass P = {results.threshold:.2g}."
+    return Chart("manhattan", f"Manhattan plot: {results.trait}", caption, WIDE, draw)
+
+
+def _name_chromosomes(axes: Axes, names: list[str], centres: np.ndarray) -> None:
+    """As many as fit."""
+    character = np.ptp(axes.get_xlim()) * _character_width(axes)
+    ticks, free = {}, -math.inf
+    for name, centre in zip(names, centres):
+        text = label(name, 12)
+        half = character * (len(text) + 0.6) / 2
+        if centre - half >= free:
+            ticks[centre], free = text, centre + half
+    axes.set_xticks(list(ticks), list(ticks.values()), fontsize=8)
+    axes.set_xlabel("Chromosome")
+
+
+def _top_sets(results: Results, points: Points) -> Chart:
+    hits = [hit for hit in results.hits if hit.number <= len(points.sqlr)]
+    rows, places = [hit.number - 1 for hit in hits], np.arange(len(hits))
+    sqlr, linear, line = points.sqlr[rows], points.linear[rows], -math.log10(results.threshold)
+
+    def draw(axes: Axes) -> None:
+        axes.hlines(places, 0, np.fmax(sqlr, linear), color=PALE, zorder=0)
+        axes.plot(sqlr, places, "o", color=BLUE, label="SQLR")
+        axes.plot(linear, places, "^", color=ORANGE, fillstyle="none", label="F-test")
+        axes.axvline(line, color=GREY, linestyle="--", linewidth=0.8)
+        axes.set_yticks(places, [label(hit.name) for hit in hits])
+        axes.set_ylim(max(len(hits), 1) - 0.5, -0.5)
+        _p_axis(axes, "x", "", max(largest(sqlr, line), largest(linear)))
+
+    caption = f"The dashed line is P = {results.threshold:.2g}."
+    return Chart("sets", f"Top sets: {results.trait}", caption, (WIDE[0], SQUARE[1]), draw)
+
+
+class _Marked:
+    """SQLR's -log10 P against `x`, marked by the tests that find each feature."""
+
+    def __init__(
+        self,
+        results: Results,
+        points: Points,
+        x: np.ndarray,
+        rows: np.ndarray,
+        is_pale: np.ndarray | None = None,
+    ) -> None:
+        self._line = -math.log10(results.threshold)
+        by_sqlr, by_linear = points.sqlr >= self._line, points.linear >= self._line
+        self._layers: list[tuple[np.ndarray, np.ndarray, dict[str, Any]]] = []
+
+        def add(rows: np.ndarray, style: dict[str, Any]) -> None:
+            self._layers.append((x[rows], points.sqlr[rows], style))
+
+        rest = rows[~by_sqlr[rows] & ~by_linear[rows]]
+        pale = np.zeros(len(rest), bool) if is_pale is None else is_pale[rest]
+        add(rest[~pale], _NEITHER)
+        add(rest[pale], _NEITHER | {"color": "#C3C8CF"})
+        for (sqlr, linear), style in _FOUND_BY.items():
+            found = np.flatnonzero((by_sqlr == sqlr) & (by_linear == linear))
+            if len(found):  # thinned apart, lest the crowd hide them
+                shown = found[thinned(x[found], squeezed(points.sqlr[found]))]
+                add(shown, style | {"label": f"{style['label']} ({len(found):,})"})
+        self._top = largest(points.sqlr, self._line)
+        best = [locus[0] for locus in loci(results.hits)][:_MOST_NAMES]
+        self._names = [
+            (label(hit.name, 18), x[hit.number - 1], points.sqlr[hit.number - 1])
+            for hit in best
+            if results.is_significant(hit) and hit.number <= len(x)
+        ]
+
+    def draw(self, axes: Axes, top: float | None = None) -> None:
+        for x, y, style in self._layers:
+            _dots(axes, x, y, **style)
+        axes.axhline(self._line, color=GREY, linestyle="--", linewidth=0.8)
+        _p_axis(axes, "y", "SQLR", top or self._top)
+
+    def name_the_best(self, axes: Axes) -> None:
+        """Leaves out a name that would hide points, or run into a better one."""
+        axes.autoscale_view()
+        on_axes = (axes.transScale + axes.transLimits).transform
+        dots = on_axes(np.concatenate([np.column_stack(layer[:2]) for layer in self._layers]))
+        taken: list[tuple[float, float, float]] = []
+        for name, x, y in self._names:
+            across, up = on_axes((x, y))
+            half = len(name) * _character_width(axes) / 2
+            centre, middle = min(max(across, half), 1 - half), up + _NAME_HEIGHT
+            hidden = (np.abs(dots - (centre, middle)) < (half, _NAME_HEIGHT / 2)).all(axis=1)
+            near = [abs(centre - c) < half + h and abs(up - u) < 0.06 for c, u, h in taken]
+            if not hidden.any() and not any(near):
+                taken.append((centre, up, half))
+                style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8}
+                axes.text(centre, middle, name, transform=axes.transAxes, **style)
+
+
+def _character_width(axes: Axes) -> float:
+    """As a share of the axes' width."""
+    return _CHARACTER_INCHES / (axes.figure.bbox.width / axes.figure.dpi - 0.7)
+
+
+def _dots(axes: Axes, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
+    many = len(x) > _MOST_VECTOR_POINTS
+    axes.plot(x, y, linestyle="none", markeredgewidth=0, rasterized=many, **style)
+
+
+def _p_axis(axes: Axes, which: str, name: str, top: float) -> None:
+    """One very strong hit must not flatten all else."""
+    text, limit = f"{name} {_LOG_P}".strip(), 1.1 * top
+    if top > _TALL:
+        getattr(axes, f"set_{which}scale")("function", functions=(squeezed, pts.unsqueezed))
+        steps = (1, 2, 5) if top < 300 else (1, 3) if top < 10_000 else (1,)
+        ticks = [0, 5, *(step * 10**power for power in range(1, 9) for step in steps)]
+        axes.set(**{f"{which}ticks": [tick for tick in ticks if tick <= 1.5 * top]})
+        text, limit = f"{text} (log scale above {KNEE:g})", 1.7 * top
+    axes.set(**{f"{which}lim": (0, limit), f"{which}label": text})

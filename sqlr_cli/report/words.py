@@ -1,0 +1,109 @@
+"""The shape of a hit in a word. It describes the plot; it is not a test."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from sqlr_cli.report.hits import Group, Hit, Shape
+
+_BENT_BELOW = 0.01  # P_NONLIN
+_CLEARLY = 2.5  # standard errors
+_NEAR = 0.2  # of the distance between the homozygotes
+_LEAST_TURN = 0.2  # of the curve's range
+_FEW = 20  # samples
+_COURSES = {
+    (1,): ("rising, curved", "The trait rises with the feature, but not along a line."),
+    (-1,): ("falling, curved", "The trait falls with the feature, but not along a line."),
+    (-1, 1): ("U-shaped", "The trait is lowest at middling values."),
+    (1, -1): ("inverted U", "The trait is highest at middling values."),
+}
+
+
+class Verdict(NamedTuple):
+    word: str
+    meaning: str
+
+
+def verdict(hit: Hit) -> Verdict:
+    assert hit.shape is not None
+    is_bent = _p_nonlinear(hit, hit.shape) < _BENT_BELOW
+    return (_of_genotypes if hit.shape.genotypes else _of_curve)(hit.shape, is_bent)
+
+
+def caution(hit: Hit) -> str:
+    """Says so if a few samples could have made the shape."""
+    assert hit.shape is not None
+    names = hit.shape.genotypes or ["a bin that is not drawn"] * len(hit.shape.groups)
+    few = [
+        f"{group.n} in {name}"
+        for group, name in zip(hit.shape.groups, names)
+        if group.n and (not group.is_shown or (hit.shape.genotypes and group.n < _FEW))
+    ]
+    return f"Few samples: {', '.join(few)}." if few else ""
+
+
+def _p_nonlinear(hit: Hit, shape: Shape) -> float:
+    if "P_NONLIN" in hit.row:
+        return hit.row["P_NONLIN"] or 1.0
+    # A screen has no such test, so ask how well a line fits the groups' means.
+    if len(shape.shown) < 3:
+        return 1.0
+    n, x, mean, se = np.array([(g.n, g.x, g.mean, g.se) for g in shape.shown]).T
+    misfit = mean - np.polynomial.Polynomial.fit(x, mean, 1, w=np.sqrt(n))(x)
+    variance = np.average(n * se**2, weights=n)
+    return special.chdtrc(len(n) - 2, n @ misfit**2 / variance) if variance else 0.0
+
+
+def _of_genotypes(shape: Shape, is_bent: bool) -> Verdict:
+    if len(shape.shown) < 3:
+        return Verdict("too few to tell", "A shape needs five samples of each genotype.")
+    none, one, two = shape.groups
+    without, mixed, double = shape.genotypes
+    if not is_bent:
+        way = "rises" if shape.slope > 0 else "falls"
+        return Verdict("additive", f"The trait {way} from {without} to {double}; no clear bend.")
+    if min(_excess(one, none), _excess(one, two)) > _CLEARLY:
+        return Verdict("overdominant", f"{mixed} lies above both homozygotes.")
+    if min(_excess(none, one), _excess(two, one)) > _CLEARLY:
+        return Verdict("underdominant", f"{mixed} lies below both homozygotes.")
+    is_recessive = abs(one.mean - none.mean) < abs(one.mean - two.mean)
+    word = "recessive" if is_recessive else "dominant"
+    near, far = (none, two) if is_recessive else (two, none)
+    like, unlike = (without, double) if is_recessive else (double, without)
+    step, span = one.mean - near.mean, far.mean - near.mean
+    if step * span > _NEAR * span**2 and abs(_excess(one, near)) > _CLEARLY:
+        return Verdict(f"partly {word}", f"{mixed} lies nearer to {like} than to {unlike}.")
+    way = "higher" if span > 0 else "lower"
+    return Verdict(word, f"{mixed} resembles {like}; {unlike} is {way}.")
+
+
+def _excess(first: Group, second: Group) -> float:
+    """In standard errors. A group of one value has none."""
+    return (first.mean - second.mean) / max(math.hypot(first.se, second.se), 1e-300)
+
+
+def _of_curve(shape: Shape, is_bent: bool) -> Verdict:
+    course = _course([fitted for _, fitted in shape.curve]) if is_bent else ()
+    if course:
+        return Verdict(*_COURSES.get(course, ("wavy", "The trait turns more than once.")))
+    word, way = ("rising", "rises") if shape.slope > 0 else ("falling", "falls")
+    return Verdict(word, f"The trait {way} with the feature; no clear bend.")
+
+
+def _course(values: list[float]) -> tuple[int, ...]:
+    """The curve's rises (1) and falls (-1) in order, without the small ones."""
+    if not values:
+        return ()
+    least = _LEAST_TURN * (max(values) - min(values))
+    course: list[int] = []
+    low = high = values[0]
+    for value in values:
+        low, high = min(low, value), max(high, value)
+        for way, moved in ((1, value - low), (-1, high - value)):
+            if moved > least and course[-1:] != [way]:
+                course.append(way)
+                low = high = value
+                break
+    return tuple(course)
