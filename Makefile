@@ -8,6 +8,7 @@ demo: $(VENV)/installed
 	mkdir -p build
 	$(BIN)/sqlr scan --bfile example_data/cohort --pheno example_data/traits.tsv \
 		--covar example_data/covariates.tsv --out build/demo.tsv
+	$(BIN)/sqlr report build/demo.tsv --out build/demo.html
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest

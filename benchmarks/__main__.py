@@ -2,31 +2,43 @@
 
 import sys
 
-from benchmarks import formats, scans
-from benchmarks.timing import best_time
+from benchmarks import formats, models, options, reports, scale, scans
+from benchmarks.timing import best_time, time_once
+from validation.findings import Skipped
 
-CASES = [*scans.CASES, *formats.CASES]
+CASES = [case for m in (scans, formats, models, scale, reports, options) for case in m.CASES]
+
+
+def measure(case):
+    """The cells of a case's row, and whether it met its targets."""
+    commands = case.prepare()
+    ours, theirs = map(best_time, commands)
+    peak = time_once(commands[0], in_all=True).peak_mb if case.in_all else ours.peak_mb
+    ratio = theirs.seconds / ours.seconds
+    met = ratio >= (case.target or 0) and peak < (case.max_mb or float("inf"))
+    target = f"{case.target:.2g}{'' if met else ', missed'}" if case.target else ""
+    memory = f"{peak:,.0f}{' in all' * case.in_all}"
+    return [
+        f"{ours.seconds:.3g}",
+        case.peer,
+        f"{theirs.seconds:.3g}",
+        f"{ratio:.3g}",
+        target,
+        memory,
+    ], met
 
 
 def main(words):
-    print("| input | sqlr (s) | peer | peer (s) | peer / sqlr | target | peak (MB) | met |")
-    print("|---|---|---|---|---|---|---|---|", flush=True)
+    print("| input | sqlr (s) | peer | peer (s) | peer / sqlr | target | MB |")
+    print("|---|---|---|---|---|---|---|", flush=True)
     missed = 0
-    for case in CASES:
-        if words and not any(word in case.name for word in words):
-            continue
-        ours, theirs = map(best_time, case.prepare())
-        ratio = theirs.seconds / ours.seconds
-        met = ratio >= (case.target or 0) and ours.peak_mb < (case.max_mb or float("inf"))
+    for case in (c for c in CASES if not words or any(word in c.name for word in words)):
+        try:
+            cells, met = measure(case)
+        except Skipped as reason:
+            cells, met = [f"skipped: {reason}"], True
         missed += not met
-        target, verdict = (
-            (f"{case.target:.2g}", "yes" if met else "NO") if case.target else ("", "")
-        )
-        print(
-            f"| {case.name} | {ours.seconds:.2f} | {case.peer} | {theirs.seconds:.2f} "
-            f"| {ratio:.2f} | {target} | {ours.peak_mb:.0f} | {verdict} |",
-            flush=True,
-        )
+        print(f"| {' | '.join([case.name, *cells])} |", flush=True)
     return missed
 
 

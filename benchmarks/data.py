@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from benchmarks.timing import SQLR, THREADS, run
+from validation.findings import program
 
 FOLDER = Path(os.environ.get("SQLR_BENCH_DATA", "build/bench"))
 OUT = FOLDER / "out"
@@ -29,6 +30,7 @@ def tables(folder):
 
 
 def sqlr(folder, *options, command="scan", out=f"{OUT}.tsv", threads=THREADS):
+    FOLDER.mkdir(parents=True, exist_ok=True)
     running = ["--threads", threads, "--quiet", "--out", out]
     return [*SQLR, command, *tables(folder), *options, *running]
 
@@ -36,12 +38,12 @@ def sqlr(folder, *options, command="scan", out=f"{OUT}.tsv", threads=THREADS):
 def glm(folder, *options, modifiers=()):
     no_covariates = ["allow-no-covars"] * (not (folder / "covariates.tsv").exists())
     test = ["--glm", "omit-ref", "hide-covar", *no_covariates, *modifiers]
-    return ["plink2", *tables(folder), *options, *test, "--threads", THREADS, "--out", OUT]
+    return [program("plink2"), *tables(folder), *options, *test, "--threads", THREADS, "--out", OUT]
 
 
 def converted(folder, name, *options):
     """Run plink2 to make folder/name, once."""
     target = folder / name
     if not target.exists():
-        run(["plink2", *options, "--out", folder / name.split(".")[0]])
+        run([program("plink2"), *options, "--out", folder / name.split(".")[0]])
     return target

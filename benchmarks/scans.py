@@ -30,6 +30,12 @@ def matrix():
 
 CASES = [
     Case("bed: 50,000 x 100,000", PLINK, bed(50_000, 100_000), 2, 1024),
+    Case(
+        "bed: 50,000 x 100,000",
+        f"{PLINK} genotypic",
+        bed(50_000, 100_000, modifiers=["genotypic"]),
+        3.5,
+    ),
     Case("bed: the same, 1% of calls missing", PLINK, bed(50_000, 100_000, missing=0.01), 30, 1024),
     Case("bed: 800 x 1,000,000, 0.2% missing", PLINK, bed(800, 10**6, missing=0.002), 10, 1024),
     Case("bed: 10% lack the trait", PLINK, bed(50_000, 100_000, missing_trait=0.1), 2, 1024),

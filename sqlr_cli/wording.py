@@ -1,6 +1,9 @@
-"""Phrases that messages and summaries share."""
+"""Phrases and thresholds that messages and summaries share."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
+
+SMALLEST_P = 1e-300  # p-values stop here, and their logs carry on
 
 
 def describe_losses(lost: Mapping[str, int]) -> str:
@@ -13,7 +16,12 @@ def listing(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(name[:60] for name in names[:most]) + more
 
 
+def is_inflated(record: Mapping[str, Any]) -> bool:
+    """Whether lambda is high, among enough features for that not to be noise."""
+    return record["lambda"]["sqlr"] > 1.2 and record["features"]["tested"] >= 1000
+
+
 def hit_name(hit: Mapping[str, object]) -> str:
-    if "SNP" in hit:
-        return f"{hit['SNP']} ({hit['CHR']}:{hit['BP']})"
-    return str(hit.get("FEATURE", hit.get("SET")))
+    if "FEATURE" in hit or "SET" in hit:
+        return str(hit.get("FEATURE", hit.get("SET")))
+    return f"{hit['SNP']} ({hit['CHR']}:{hit['BP']})"

@@ -118,7 +118,9 @@ def test_p_nonlin_of_a_genotype_is_the_heterozygotes_t_test():
     rng = np.random.default_rng(1)
     g, trait = rng.binomial(2, 0.4, 300), rng.normal(size=300)
     model = fit_null_model(trait, [], np.zeros_like, raw_residuals=True)
-    ours = QuantitativeScanner(model, SampleView.of_all(300)).test_dosages(g[None].astype(np.float32))
+    ours = QuantitativeScanner(model, SampleView.of_all(300)).test_dosages(
+        g[None].astype(np.float32)
+    )
     theirs = sm.OLS(trait, np.column_stack([np.ones(300), g, g == 1])).fit().pvalues[2]
     assert ours["LOG_P_NONLIN"][0] == pytest.approx(np.log(theirs))
 

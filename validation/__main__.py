@@ -4,10 +4,21 @@ import sys
 
 from threadpoolctl import threadpool_limits
 
-from validation import agreement, calibration, known, power
+from validation import (
+    agreement,
+    calibration,
+    case_control,
+    known,
+    paper,
+    power,
+    relatives,
+    screening,
+    sets,
+)
 from validation.findings import Skipped
 
-CHECKS = [*agreement.CHECKS, *known.CHECKS, *power.CHECKS, *calibration.CHECKS]
+MODULES = [agreement, known, power, calibration, paper, sets, screening, case_control, relatives]
+CHECKS = [check for module in MODULES for check in module.CHECKS]
 
 
 def main(words):

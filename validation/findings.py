@@ -8,6 +8,8 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from scipy import stats
 from threadpoolctl import threadpool_limits
 
 FIGURES = Path("build/validation")
@@ -30,12 +32,18 @@ class Finding:
         return bool(self.low <= self.value <= self.high)
 
     def __str__(self):
-        bounds = [f">= {self.low:.3g}"] * (self.low > -math.inf)
-        bounds += [f"<= {self.high:.3g}"] * (self.high < math.inf)
+        bounds = [f">= {self.low:.3g}"] * math.isfinite(self.low)
+        bounds += [f"<= {self.high:.3g}"] * math.isfinite(self.high)
         verdict = ("ok  " if self.met else "MISS") if bounds else "    "
         return (
             f"{verdict} {self.name:<68}{self.value:>10.4g}  {', '.join(bounds):<18} {self.beside}"
         )
+
+
+def share_finding(name, hits, at_most):
+    """The share of runs, with room for what chance adds to a true `at_most` once in 1,000."""
+    limit = stats.binom.isf(1e-3, len(hits), at_most) / len(hits)
+    return Finding(name, float(np.mean(hits)), high=limit, beside=f"{len(hits):,} runs")
 
 
 def reference_data():

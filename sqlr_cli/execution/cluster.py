@@ -24,7 +24,7 @@ _CONNECT_SECONDS = 10
 @contextlib.contextmanager
 def connected(address: str) -> Iterator[Any]:
     distributed = import_extra("distributed", "dask", "--scheduler")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we report its failures ourselves
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # we report its failures
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -77,8 +77,8 @@ def _in_order(shards: dict[str, dict[str, Any]], given: Sequence[str]) -> dict[s
     if foreign := [path for path, scan in scans.items() if scan != usual]:
         other = next(path for path, scan in scans.items() if scan == usual)
         raise InputError(
-            f"{foreign[0]} is not of the same scan as {other}: their inputs, options, trait, number "
-            "of shards or version of sqlr differ."
+            f"{foreign[0]} is not of the same scan as {other}: their inputs, options, trait, "
+            "number of shards or version of sqlr differ."
         )
     by_index: dict[int, str] = {}
     for path in given:

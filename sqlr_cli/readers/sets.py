@@ -34,7 +34,7 @@ class Sets:
             order, low, high = _named_ranges(
                 labels[name_column(labels)].combine_chunks(), self.features
             )
-        elif "BP" in labels.column_names:
+        elif name_column(labels) == "SNP":
             order, low, high = _interval_ranges(labels, self.intervals, genome)
         else:
             raise InputError(

@@ -15,11 +15,10 @@ from sqlr_cli.report.screen_charts import read_steps, steps_chart
 from sqlr_cli.report.tables import cell, table
 from sqlr_cli.report.text import label
 from sqlr_cli.report.words import caution, verdict
+from sqlr_cli.wording import is_inflated
 
 _DPI = 170
 _LEAST_SHAPES = 3  # shown even if they are not significant
-_INFLATED = 1.2
-_LEAST_FOR_LAMBDA = 1000  # features: with fewer, lambda passes 1.2 by chance
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _UNITS = {"genotypes": "variants", "sets": "sets"}
 
@@ -158,7 +157,7 @@ def _headline(results: Results) -> str:
 
 def _alerts(results: Results) -> Iterator[str]:
     inflation = results.record["lambda"]["sqlr"]
-    if inflation > _INFLATED and results.tested >= _LEAST_FOR_LAMBDA:
+    if is_inflated(results.record):
         yield (
             f"Lambda is {inflation:.2f}, where a calibrated test of mostly unrelated features "
             "gives about 1. Unless the trait has very many true effects, relatives, ancestry or "

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from sqlr_cli.report.markup import Html, tag
+from sqlr_cli.wording import SMALLEST_P
 
 # The heading and meaning of each column, in order. A table shows those that its rows have.
 # The page's own begin with _, as no annotation column does.
@@ -28,7 +29,6 @@ _COLUMNS = {
 }
 _TEXTS = ("_name", "_word", "SELECTED", "_place", "_alleles")
 _P_VALUES = ("P", "Q", "P_LIN", "P_NONLIN")
-_SMALLEST_P = 1e-300
 
 
 def table(rows: list[dict[str, Any]], explained: bool = True) -> Html:
@@ -58,9 +58,9 @@ def cell(row: dict[str, Any], key: str) -> str:
 
 
 def _p_value(p: float, minus_log: float | None) -> str:
-    if p > _SMALLEST_P:
+    if p > SMALLEST_P:
         return f"{p:.2g}" if p >= 0.001 else f"{p:.1e}"
     if minus_log is None:
-        return f"<{_SMALLEST_P:g}"
+        return f"<{SMALLEST_P:g}"
     exponent = math.ceil(minus_log)
     return f"{min(10 ** (exponent - minus_log), 9.9):.1f}e-{exponent}"

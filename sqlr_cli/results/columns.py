@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.stats.status import Status
+from sqlr_cli.wording import SMALLEST_P
 
 SHAPE = "_SHAPE"  # JSON, for the rows that may be among the top hits
 ORIGIN = "_ORIGIN"  # where in the input a row's feature is
-_SMALLEST_P = 1e-300
 
 # In order, after the labels. A table holds those that apply to its features and its trait.
 STATISTICS = (
@@ -54,7 +54,7 @@ def label_names(table: pa.Table) -> list[str]:
 
 
 def p_value(log_p: np.ndarray) -> np.ndarray:
-    return np.maximum(np.exp(log_p), _SMALLEST_P)
+    return np.maximum(np.exp(log_p), SMALLEST_P)
 
 
 def minus_log10(log_p: np.ndarray) -> np.ndarray:

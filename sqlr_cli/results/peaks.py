@@ -9,7 +9,7 @@ _PEAK_WIDTH = 2_000_000  # base pairs on either side
 
 def distinct_peaks(labels: pa.Table, ranked_rows: np.ndarray) -> np.ndarray:
     """The best of `ranked_rows`, leaving out the variants near one already taken."""
-    if "SNP" not in labels.column_names or not len(ranked_rows):
+    if labels.column_names[0] != "CHR" or not len(ranked_rows):
         return ranked_rows[:TOP_HITS]
     chromosomes = np.array(labels["CHR"].take(ranked_rows).to_pylist())
     positions = labels["BP"].take(ranked_rows).to_numpy()

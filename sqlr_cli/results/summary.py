@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlr_cli.wording import describe_losses, hit_name, listing
+from sqlr_cli.wording import describe_losses, hit_name, is_inflated, listing
 
 Record = dict[str, Any]
 
 _HITS_SHOWN = 5
-_HIGH_LAMBDA = 1.2
-_MANY = 1000  # features, below which lambda is mostly noise
 
 
 def summary(record: Record) -> str:
@@ -138,8 +136,7 @@ def _findings(record: Record) -> Iterator[tuple[str, str]]:
     found, lambdas = record["significant"], record["lambda"]
     yield "Lambda", f"SQLR {lambdas['sqlr']:.3f}, F-test {lambdas['linear']:.3f}"
     is_plain = not record["arguments"].keys() & {"kinship", "loco_predictions"}
-    is_many = record["inputs"]["kind"] == "genotypes" and record["features"]["tested"] >= _MANY
-    if is_plain and is_many and lambdas["sqlr"] > _HIGH_LAMBDA:
+    if is_plain and record["inputs"]["kind"] == "genotypes" and is_inflated(record):
         yield (
             "",
             "This is high. If the samples hold relatives, use --kinship or --loco-predictions.",

@@ -74,7 +74,7 @@ class Divergence:
         # Cosines are the eigenvectors when there are no ties and no covariates.
         space = np.cos(np.pi * np.arange(1, size + 1)[:, None] * (np.arange(n) + 0.5) / n)
         for _ in range(3):
-            space = np.linalg.qr(project_off(self._basis, space).T)[0].T
+            space = np.linalg.qr(np.vstack([self._basis, space]).T)[0].T[len(self._basis) :]
             space, before = project_off(self._basis, self._times_a(space)), space
         leading = np.maximum(
             np.linalg.eigvalsh(space @ before.T)[::-1][: min(_EIGENVALUES, nu - 1)], 0

@@ -44,9 +44,15 @@ class Kinship:
         bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
         return float(optimize.minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-8}).x)
 
-    def inverse_root(self, heritability: float) -> np.ndarray:
-        """The symmetric root: any other would make the normal scores depend on sample order."""
-        half = self._vectors * (heritability * self._values + 1 - heritability) ** -0.25
+    def whitening(self, heritability: float, symmetric: bool) -> np.ndarray:
+        """An inverse root of the covariance.
+
+        Normal scores need the symmetric one, or they would depend on the order of samples.
+        """
+        variances = heritability * self._values + 1 - heritability
+        if not symmetric:
+            return self._vectors / np.sqrt(variances)
+        half = self._vectors * variances**-0.25
         return half @ half.T
 
 

@@ -9,6 +9,7 @@ from scipy import special
 
 from sqlr_cli.kernels.training import LANES, train
 from sqlr_cli.kernels.vectors import aligned_zeros
+from sqlr_cli.wording import SMALLEST_P
 
 _NODES_PER_M = 3.2  # interpolates the steepest unit that M allows to about 1e-5
 _START_SLOPE = 4.0
@@ -164,7 +165,7 @@ def trained_statistics(
     Clifford's sequential test).
     """
     observed, fitted = test.run(response)
-    chi_square = max(float(special.chdtrc(1, observed)), 1e-300)
+    chi_square = max(float(special.chdtrc(1, observed)), SMALLEST_P)
     reached = 0
     for done in range(1, permutations + 1):
         permuted = fitted + rng.permutation(response - fitted)

@@ -106,7 +106,9 @@ def grow_null_model(
     else:
         ties = Ties(trait, uniforms)
         scores = _grow_on_scores(mean, ties, threshold)
-        scored, variance = _equalise_variance(_whitened(mean.basis, scores, kinship)[0], mean)
+        scored, variance = _equalise_variance(
+            _whitened(mean.basis, scores, kinship, symmetric=True)[0], mean
+        )
         untied = standardise(ties.untied_trait(scores))
         ratio = 1.0 if scored.weight is None else float(scored.weight.max() / scored.weight.min())
         steps = Steps(False, len(ties.samples), _names(mean), _names(variance), ratio, heritability)
@@ -114,13 +116,13 @@ def grow_null_model(
 
 
 def _whitened(
-    basis: np.ndarray, response: np.ndarray, kinship: Kinship | None
+    basis: np.ndarray, response: np.ndarray, kinship: Kinship | None, symmetric: bool = False
 ) -> tuple[Design, float | None]:
     """Least squares, generalised where there are relatives, and then their heritability."""
     if kinship is None:
         return Design.of(basis, project_off(basis, response)), None
     heritability = kinship.heritability(basis, response)
-    whitening = kinship.inverse_root(heritability)
+    whitening = kinship.whitening(heritability, symmetric)
     basis = orthonormalise(basis @ whitening)[0]
     design = Design.of(basis, project_off(basis, response @ whitening))
     return dataclasses.replace(design, whitening=whitening), heritability

@@ -77,7 +77,7 @@ class Scanner(abc.ABC):
 
     @property
     def packs_calls(self) -> bool:
-        return not self._is_whitened and self.dosage_sieve.levels is GENOTYPE
+        return not self._is_whitened and self.dosage_sieve.levels == GENOTYPE
 
     def test_calls(self, calls: np.ndarray, counts: Counts) -> Statistics:
         if not self.packs_calls:

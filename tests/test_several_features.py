@@ -1,0 +1,151 @@
+"""--given-others and --sets."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+
+import sqlr_cli
+from sqlr_cli import InputError
+from sqlr_cli.stats.joint import with_means
+from tests.helpers import assert_met, assert_same, by_name, invoke
+from tests.test_genotypes import export
+from validation import paper, sets
+from validation.findings import share_finding
+
+
+def null_design(study):
+    return sm.add_constant(
+        pd.get_dummies(study.covariates.iloc[:, 2:], drop_first=True, dtype=float)
+    )
+
+
+def test_the_f_test_adjusts_for_the_others_at_their_means(study):
+    results = by_name(study.scan(given_others=True))
+    for index in (3, 17):
+        others = np.delete(with_means(study.counts), index, axis=0).T
+        design = np.column_stack([study.counts[index], others, null_design(study)])
+        fit = sm.OLS(study.traits.Y.to_numpy(), design, missing="drop").fit()
+        ours = results.loc[f"v{index}", ["N", "BETA_LIN", "SE_LIN"]]
+        assert list(ours) == pytest.approx([fit.nobs, fit.params[0], fit.bse[0]])
+
+
+def test_the_shared_models_equal_one_fitted_alone(study):
+    genes = study.genes[:4]
+    results = by_name(study.scan(expr=genes, given_others=True))
+    for name in ("g1", "g2"):
+        covar = study.covariates.assign(
+            **{g: genes.loc[g].values for g in genes.index if g != name}
+        )
+        alone = study.scan(expr=genes.loc[[name]], covar=covar).iloc[0]
+        assert results.DF[name] == alone.DF or results.DF[name] > 2
+        assert results.DF[name] > 2 or results.LR[name] == pytest.approx(alone.LR, rel=1e-4)
+    assert results.DF["g2"] == 2
+
+
+def test_features_in_perfect_ld_are_collinear_and_filters_still_count(study):
+    study.counts = np.nan_to_num(study.counts)
+    study.counts[9], study.counts[12] = 2 - study.counts[5], 0
+    results = study.scan(given_others=True, mac=1)
+    assert set(results.SNP[results.STATUS != "ok"]) == {"v5", "v9"}
+    assert results.attrs["record"]["features"]["lost"] == {"--mac": 1}
+
+
+def test_more_features_than_the_sample_supports_are_refused(study):
+    with pytest.raises(
+        InputError, match="has 40 features, and can take 25.*half of the 60 samples"
+    ):
+        study.scan(given_others=True, keep=study.ids[:60])
+
+
+def test_the_table_1_design_shows_its_interactions(tmp_path):
+    assert (
+        invoke("simulate", "--design", "table1", "--samples", 600, "--out", tmp_path).exit_code == 0
+    )
+    given = {"expr": tmp_path / "features.tsv", "pheno": tmp_path / "traits.tsv"}
+    results = by_name(sqlr_cli.scan(**given, given_others=True))
+    assert (results.loc["X1":"X4", ["P", "P_NONLIN"]] < 1e-3).all(axis=None)
+    assert results.P["X6"] > 0.01
+    assert by_name(sqlr_cli.scan(**given)).P["X1"] > 0.01
+
+
+def test_a_null_feature_among_correlated_ones():
+    assert_met([share_finding("X6", paper.correlated_null_hits(400, 150), 0.05)])
+
+
+SETS = {"first": ["v0", "v1", "v2", "v3"], "one": ["v7"], "across": ["v19", "v20", "v3"]}
+
+
+def test_a_sets_f_test_is_that_of_all_its_lines(study):
+    results = by_name(study.scan(sets=SETS | {"none": ["absent"]}))
+    assert list(results.loc["none", ["SIZE", "STATUS"]]) == [0, "empty"]
+    null = sm.OLS(study.traits.Y, null_design(study)).fit()
+    for name, members in SETS.items():
+        lines = with_means(study.counts[[int(member[1:]) for member in members]]).T
+        f, p, _ = (
+            sm.OLS(study.traits.Y, np.c_[null_design(study), lines]).fit().compare_f_test(null)
+        )
+        ours = results.loc[name]
+        assert (ours.SIZE, ours.F_LIN, np.log(ours.P_LIN)) == pytest.approx(
+            (len(members), f, np.log(p))
+        )
+
+
+def test_a_set_of_one_variant_is_that_variants_test(study):
+    study.counts = np.nan_to_num(study.counts)
+    single = study.scan(sets={f"v{i}": [f"v{i}"] for i in range(40)})
+    assert_same(study.scan(), single, ["P", "LR", "DF", "P_LIN"], 1e-4)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "first v0\nfirst v1\none v7\nfirst v2\nfirst v3\nfirst v3\nacross v3\nacross v19\nacross v20\n",
+        "\ufeffset,snp\r\n" + "".join(f'"{s}","{v}"\r\n' for s, members in SETS.items() for v in members),
+        "track name=x\nchr1\t999\t4000\tfirst\t0\t+\nchr1\t7000\t8999\tone\t0\t+\n"
+        "1\t3999\t4000\tacross\t0\t+\n1\t19999\t90000\tacross\t0\t+\n2\t0\t21000\tacross\t0\t+\n",
+    ],
+)  # fmt: skip
+def test_sets_come_as_pairs_or_intervals(study, content):
+    assert_same(study.scan(sets=SETS), study.scan(sets=study.save("sets.txt", content)))
+
+
+@pytest.mark.parametrize("kind", ["pfile", "vcf", "bgen"])
+def test_sets_and_training_read_every_format(study, kind):
+    given = export(study, kind, "--bfile", study.bed())
+    for options in ({"sets": SETS, "geno": 0.03}, {"train": 3, "train_steps": 100}):
+        assert_same(study.scan(**options), study.scan(**given, **options))
+
+
+def test_a_set_finds_a_pure_interaction_whatever_the_units(study):
+    z = study.genes.to_numpy() - 8
+    study.traits["Y"] = z[4] * z[5] + 0.7 * study.rng.normal(size=150)
+    pathways = {"both": ["g4", "g5", "g6"], "half": ["g4", "g7"]}
+    results = study.scan(expr=study.genes, sets=pathways)
+    assert results.SET[0] == "both"
+    assert results.P[0] < 1e-8 < 1e-3 < min(results.P[1], results.P_LIN[0])
+    assert_same(
+        results, study.scan(expr=study.genes.mul(np.arange(1, 13) * 100, axis=0), sets=pathways)
+    )
+
+
+def test_sets_that_hold_nothing_or_too_much_are_refused(study, monkeypatch):
+    with pytest.raises(InputError, match="No set .* named like v0"):
+        study.scan(sets={"a": ["rs1"]})
+    monkeypatch.setattr("sqlr_cli.jobs.set_scan.MAX_SET_SIZE", 3)
+    with pytest.raises(InputError, match="'first' has 4 features"):
+        study.scan(sets=SETS)
+
+
+def test_sets_are_calibrated_on_real_ld():
+    for column, tail in sets.null_tails("1kg_lct", 1500).items():
+        assert_met([tail.lambda_finding(column), tail.rate_finding(column, 0.01, 1.3)])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"sets": "s", "given_others": True}, {"train": 1, "kinship": "loco"}, {"train": 1, "shard": "1/2"}],
+)  # fmt: skip
+def test_an_unsupported_combination_is_refused_before_any_file_is_read(options):
+    with pytest.raises(InputError, match="cannot be combined"):
+        sqlr_cli.scan(bfile="absent", **options)

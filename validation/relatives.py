@@ -1,0 +1,58 @@
+"""The mixed model, on mice that are closely related."""
+
+import tempfile
+
+import numpy as np
+import pandas as pd
+
+import sqlr_cli
+from sqlr_cli.readers.bed import open_bed
+from sqlr_cli.readers.chromosomes import Genome
+from sqlr_cli.readers.selection import Selection
+from sqlr_cli.stats.basis import standardise
+from sqlr_cli.stats.joint import with_means
+from sqlr_cli.stats.laws import inflation
+from validation.findings import Finding, reference_data
+from validation.gemma import leave_one_out
+from validation.known import scan
+
+
+def gemma():
+    """CD8, with each chromosome left out, against GEMMA's Wald test."""
+    folder = reference_data() / "mouse_hs1940"
+    with tempfile.TemporaryDirectory() as scratch:
+        theirs = leave_one_out(folder / "geno", folder / "pheno.tsv", "CD8", scratch)
+    results = scan("mouse_hs1940", "CD8", kinship="loco")
+    both = results.merge(theirs[theirs.p_wald < 1e-3], left_on="SNP", right_on="rs")
+    error = np.abs(both.MLOG10P_LIN / -np.log10(both.p_wald) - 1).max()
+    yield Finding(
+        "MLOG10P_LIN above 3: relative difference", error, high=0.05, beside=f"{len(both)} variants"
+    )
+    record = results.attrs["record"]
+    yield Finding("lambda of the F-test", record["lambda"]["linear"])
+    yield Finding("heritability", record["null_model"]["heritability"])
+
+
+def polygenic(traits=6):
+    """Traits that are half due to chromosomes 1 to 9; lambda of P on 10 to 15."""
+    prefix, rng = reference_data() / "mouse_hs1940/geno", np.random.default_rng(1)
+    source = open_bed(str(prefix))
+    causal = source.catalogue(
+        Selection(Genome(), chromosomes=tuple(Genome().chromosomes(("1-9",))))
+    )
+    everyone = np.arange(len(source.samples))
+    counts = with_means(np.concatenate([batch.dense(everyone) for batch in causal.batches()]))
+    genetic = standardise(rng.normal(size=(traits, len(counts))) @ counts)
+    names = [f"y{i}" for i in range(traits)]
+    pheno = pd.DataFrame(
+        (genetic + rng.normal(size=genetic.shape)).T, source.samples.ids.to_pylist(), names
+    )
+    for kinship, bounds in ((None, {}), ("loco", {"low": 0.85, "high": 1.15})):
+        results = sqlr_cli.scan(
+            bfile=prefix, pheno=pheno, pheno_name=names, chr="10-15", kinship=kinship
+        )
+        value = inflation(np.log(results.P.dropna().to_numpy()))
+        yield Finding(f"lambda {'with' if kinship else 'without'} --kinship loco", value, **bounds)
+
+
+CHECKS = [gemma, polygenic]
