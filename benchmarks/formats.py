@@ -2,9 +2,13 @@
 
 import sys
 
+import numpy as np
+import pgenlib
+
 from benchmarks.data import converted, genotypes, glm, sqlr
 from benchmarks.scans import PLINK
 from benchmarks.timing import Case, run
+from sqlr_cli.simulate.draws import draw_counts
 
 SAMPLES = 10_000
 VARIANTS = 40_000
@@ -28,10 +32,15 @@ def pgen_calls():
 
 
 def dosages():
-    """plink2's random dosages, under the sample IDs of our tables."""
-    folder = genotypes(SAMPLES, VARIANTS)
-    if not (folder / "dosages.pgen").exists():
-        converted(folder, "dosages.pgen", "--dummy", SAMPLES, VARIANTS, "dosage-freq=0.3")
+    """Calls of which a third are uncertain, under the sample IDs of our tables."""
+    folder, rng = genotypes(SAMPLES, VARIANTS), np.random.default_rng(0)
+    if not (folder / "dosages.pvar").exists():
+        path = bytes(folder / "dosages.pgen")
+        with pgenlib.PgenWriter(path, SAMPLES, VARIANTS, False, dosage_present=True) as writer:
+            for _ in range(VARIANTS // 500):
+                counts = draw_counts(rng, rng.uniform(0.01, 0.5, (500, 1)), SAMPLES)
+                doubt = np.maximum(rng.random(counts.shape, np.float32) - 0.67, 0)
+                writer.append_dosages_batch(np.abs(counts - doubt))
         converted(folder, "calls.pgen", "--bfile", folder / "cohort", "--make-pgen")
         for suffix in (".psam", ".pvar"):
             (folder / f"dosages{suffix}").write_bytes((folder / f"calls{suffix}").read_bytes())

@@ -62,7 +62,7 @@ def test_a_dry_run_explains_and_writes_nothing(study):
         ({"expr": "a.tsv", "maf": 0.1}, "--maf applies to genotypes"),
         ({"maf": 0.7}, "--maf must be from 0 to 0.5"),
         ({"pfilter": "nan"}, "--pfilter must be"),
-        ({"threads": 0}, "--threads must be at least 1"),
+        ({"threads": 0}, "--threads must be from 1"),
         ({"region": "1:5"}, "not CHR:START-END"),
         ({"where": "visit"}, "not COLUMN=VALUE"),
         ({"pheno_name": "y"}, "Did you mean 'Y'?"),

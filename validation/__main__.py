@@ -14,10 +14,22 @@ from validation import (
     relatives,
     screening,
     sets,
+    tobit,
 )
 from validation.findings import Skipped
 
-MODULES = [agreement, known, power, calibration, paper, sets, screening, case_control, relatives]
+MODULES = [
+    agreement,
+    known,
+    power,
+    calibration,
+    paper,
+    sets,
+    screening,
+    case_control,
+    relatives,
+    tobit,
+]
 CHECKS = [check for module in MODULES for check in module.CHECKS]
 
 

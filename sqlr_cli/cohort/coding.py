@@ -9,7 +9,13 @@ import pyarrow.compute as pc
 
 from sqlr_cli.errors import InputError
 from sqlr_cli.options import Phenotypes
-from sqlr_cli.readers.numbers import as_mask, blank_to_null, cell_kinds, parse_numbers
+from sqlr_cli.readers.numbers import (
+    as_mask,
+    blank_to_null,
+    cell_kinds,
+    parse_numbers,
+    plain_numbers,
+)
 from sqlr_cli.readers.tables import Table
 from sqlr_cli.stats.terms import Covariate
 
@@ -78,9 +84,8 @@ def code_covariate(table: Table, name: str, options: Phenotypes, categorical: bo
 
 
 def _is_text(cells: pa.Array) -> bool:
-    numeric, text = cell_kinds(cells.unique())
-    if not text.any() or not numeric.any():
-        return bool(text.any())
+    if plain_numbers(cells) is not None:
+        return False
     numeric, text = cell_kinds(cells)
     return bool(text.sum() > numeric.sum())
 

@@ -81,5 +81,7 @@ def deliver_ranked(
 
 
 def _nothing_tested(ranking: Ranking, trait: str) -> InputError:
-    statuses = Counter(Status(int(status)).name for status in ranking.column("STATUS"))
+    statuses = Counter(
+        Status(int(status)).name for status in ranking.in_rank_order("STATUS", len(ranking))
+    )
     return InputError(f"No feature could be tested for {trait}: {describe_losses(statuses)}.")

@@ -48,12 +48,6 @@ class Fitted:
     def cases(self) -> SampleView:
         return SampleView(self.view.samples[self.cohort.trait.values == 1], self.view.width)
 
-    def prepare(self, packed: bool) -> None:
-        """Make now what would otherwise be made on first use."""
-        _ = self.adjusted
-        if packed and self.scanner and self.scanner.packs_calls:
-            _ = self.scanner.packed_sieve
-
     def with_scanner(self, scanner: Scanner) -> "Fitted":
         fitted = dataclasses.replace(self, scanner=scanner)
         vars(fitted)["adjusted"] = self.adjusted

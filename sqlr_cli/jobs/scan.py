@@ -43,6 +43,8 @@ def run_scan(request: ScanRequest) -> list[Result]:
         workers = Workers(threads, running.quiet, client, space.folder)
         scanning = dataclasses.replace(workers, count=forecast(study, request, threads).workers)
         reports = _test_blocks(setup, request, scanning, space.folder)
+        if not request.training.train:
+            setup.blocks.clear()  # their labels make room for the ranking
         results = []
         for trait, target in enumerate(targets):
             record = _record(request, study, setup, trait, reports)

@@ -18,9 +18,10 @@ from sqlr_cli.jobs.trait_scan import TraitScan
 from sqlr_cli.options import ScanRequest, as_arguments, flag
 from sqlr_cli.readers.lookup import Lookup
 from sqlr_cli.readers.source import Readable
+from sqlr_cli.stats.scanner import Scanner
 from sqlr_cli.threads import map_in_order
 
-_SHAPES_UNDER_NULL = 100  # features that get a shape by chance, so that the top hits have one
+_SHAPES_UNDER_NULL = 50  # features that get a shape by chance, so that the top hits have one
 _QUANTITATIVE_ONLY = ("given_others", "sets", "train", "kinship", "raw_residuals")
 
 
@@ -54,11 +55,12 @@ def set_up(study: Study, request: ScanRequest) -> ScanSetup:
 
     def fitted(pair: tuple[Cohort, Relatives]) -> TraitModels:
         models = TraitModels(pair[0], width, method, study.genome, chromosomes, pair[1])
-        # Made before the workers start, so that they share it.
-        models.fitted().prepare(packed=not study.source.is_matrix and method.sets is None)
+        _ = models.fitted().adjusted  # made before the workers start, so that they share it
         return models
 
     traits = list(map_in_order(fitted, allowed))
+    if not study.source.is_matrix and study.sets is None and not method.given_others:
+        _pack(traits)
     testers: list[Any]
     if study.sets is not None:
         blocks = set_blocks(study.sets, _lookup(study), study.genome, width)
@@ -71,6 +73,16 @@ def set_up(study: Study, request: ScanRequest) -> ScanSetup:
         testers = [TraitScan(models, thresholds, shape_below) for models in traits]
     files = [path for _, relatives in allowed for path in relatives.files]
     return ScanSetup(blocks, testers, [cohort for cohort, _ in allowed], files)
+
+
+def _pack(traits: list[TraitModels]) -> None:
+    """Traits with the same samples share their sums over the genotypes."""
+    groups: dict[bytes, list[Scanner]] = {}
+    for fitted in (models.fitted() for models in traits):
+        if fitted.scanner and fitted.scanner.packs_calls:
+            groups.setdefault(fitted.view.samples.tobytes(), []).append(fitted.scanner)
+    for _ in map_in_order(Scanner.pack_together, groups.values()):
+        pass
 
 
 def _lookup(study: Study) -> Lookup:

@@ -18,14 +18,15 @@ SAMPLES_PER_SUM = 256  # summed in int32 before they move to int64
 TABLE_SIZE = 8 * 256 * LANES
 WOVEN_ORDER = np.arange(TILE).reshape(2, -1).T.ravel()
 
+_TILES_AT_ONCE = 256  # whose lines of carriers stay in cache from one variant to the next
 _EVEN = np.uint64(0x5555555555555555)
 _ONE = np.uint64(1)
 
 
 @helper
-def _copy_row(calls: np.ndarray, variant: int, padded: np.ndarray) -> None:
-    for byte in range(calls.shape[1]):
-        padded[byte] = calls[variant, byte]
+def _copy_row(row: np.ndarray, padded: np.ndarray) -> None:
+    for byte in range(len(row)):
+        padded[byte] = row[byte]
 
 
 @helper
@@ -43,7 +44,7 @@ def count_classes(
     """Count each variant's heterozygotes, A1 homozygotes and missing calls among `used`."""
     words = padded.view(np.uint64)
     for variant in range(len(calls)):
-        _copy_row(calls, variant, padded)
+        _copy_row(calls[variant], padded)
         het = hom = missing = 0
         for tile in range(len(used)):
             low, high = _weave(words, tile)
@@ -67,18 +68,25 @@ def split_classes(
     carriers: np.ndarray,
     missing: np.ndarray,
 ) -> None:
-    """Fill carriers[tile, variant] with the heterozygotes and minor homozygotes, and `missing`."""
+    """Fill carriers[tile, variant] with the heterozygotes and minor homozygotes.
+
+    Fills `missing` too, unless its rows are empty.
+    """
     words = padded.view(np.uint64)
-    for variant in range(len(calls)):
-        _copy_row(calls, variant, padded)
-        flip = ~np.uint64(0) if a1_is_major[variant] else np.uint64(0)
-        for tile in range(len(used)):
-            low, high = _weave(words, tile)
-            missing[variant, tile] = low & ~high & used[tile]
-        for tile in range(len(used)):
-            low, high = _weave(words, tile)
-            carriers[tile, variant, 0] = high & ~low
-            carriers[tile, variant, 1] = ~((high ^ flip) | (low ^ flip))
+    for first in range(0, len(used), _TILES_AT_ONCE):
+        tiles = min(_TILES_AT_ONCE, len(used) - first)
+        for variant in range(len(calls)):
+            _copy_row(calls[variant, 16 * first : 16 * (first + tiles)], padded)
+            flip = ~np.uint64(0) if a1_is_major[variant] else np.uint64(0)
+            lost, wanted = missing[variant, first:], used[first:]
+            for tile in range(min(tiles, len(lost))):
+                low, high = _weave(words, tile)
+                lost[tile] = low & ~high & wanted[tile]
+            for tile in range(tiles):
+                low, high = _weave(words, tile)
+                at = np.uint64(first + tile)
+                carriers[at, variant, 0] = high & ~low
+                carriers[at, variant, 1] = ~((high ^ flip) | (low ^ flip))
 
 
 @helper

@@ -1,6 +1,7 @@
 """Between allele counts and PLINK's two-bit calls."""
 
 import numpy as np
+from numba import types
 
 from sqlr_cli.kernels.jit import kernel, reads, writes
 
@@ -39,3 +40,17 @@ def move_calls(calls: np.ndarray, samples: np.ndarray, out: np.ndarray) -> None:
             sample = samples[at]
             code = (calls[variant, sample >> 2] >> 2 * (sample & 3)) & 3 if sample >= 0 else 1
             out[variant, at >> 2] |= code << 2 * (at & 3)
+
+
+@kernel(reads("int16", 2), types.int64, writes("int8"))
+def count_allele(alleles: np.ndarray, wanted: int, counts: np.ndarray) -> None:
+    """Count an allele in rows of htslib's alleles and then phase; 3 is missing.
+
+    -1 is a missing allele, and -2 pads a lower ploidy. A haploid call counts twice.
+    """
+    ploidy = alleles.shape[1] - 1
+    for sample in range(len(alleles)):
+        first, second = alleles[sample, 0], alleles[sample, min(1, ploidy - 1)]
+        second = first if second == -2 else second
+        unusable = (first < 0) | (second < 0) | (ploidy > 2 and alleles[sample, 2] != -2)
+        counts[sample] = 3 if unusable else (first == wanted) + (second == wanted)

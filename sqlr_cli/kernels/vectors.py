@@ -1,5 +1,6 @@
 """Vectors of 64 bytes and bit counts for kernels, in portable LLVM: no CPU is named."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -12,12 +13,17 @@ from numba.extending import intrinsic, models, overload, register_model
 VECTOR_BYTES = 64
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + VECTOR_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % VECTOR_BYTES)
+
+
 def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + VECTOR_BYTES, np.uint8)
-    start = -raw.ctypes.data % VECTOR_BYTES
-    return raw[start : start + size].view(dtype).reshape(shape)
+    array = aligned_empty(shape, dtype)
+    array.fill(0)
+    return array
 
 
 class Vector(types.Type):

@@ -93,7 +93,7 @@ def _decode(path: str, samples: int, ref_first: bool, labels: pa.Table) -> Itera
             if variant.pos != position:
                 raise InputError(f"{path}.bgi is the index of another file. Rebuild or remove it.")
             order = _reference_first(list(range(len(variant.alleles))), ref_first)
-            values[row] = _dosages(variant, order[allele])
+            _fill_dosages(variant, order[allele], values[row])
         return values
 
     with blaming(path):
@@ -102,13 +102,17 @@ def _decode(path: str, samples: int, ref_first: bool, labels: pa.Table) -> Itera
         yield from dosages.as_batches(((part, read(part)) for part in parts), samples)
 
 
-def _dosages(variant: Any, allele: int) -> np.ndarray:
+def _fill_dosages(variant: Any, allele: int, values: np.ndarray) -> None:
     """The expected count of an allele. A haploid call counts twice, as males do on X."""
     alleles, ploidy = len(variant.alleles), variant.ploidy
     if alleles == 2 and not variant.is_phased and ploidy.min() == 2 == ploidy.max():
-        return variant.alt_dosage if allele else 2 - variant.alt_dosage
+        if allele:
+            values[:] = variant.alt_dosage
+        else:
+            np.subtract(2, variant.alt_dosage, out=values)
+        return
     probabilities = variant.probabilities
-    values = np.full(len(ploidy), np.nan)
+    values[:] = np.nan
     for copies in filter(None, np.unique(ploidy).tolist()):
         if variant.is_phased:
             counts = [int(k == allele) for k in range(alleles)] * copies
@@ -117,4 +121,3 @@ def _dosages(variant: Any, allele: int) -> np.ndarray:
             counts = [g.count(allele) for g in sorted(genotypes, key=lambda g: g[::-1])]
         rows = ploidy == copies
         values[rows] = probabilities[rows, : len(counts)] @ np.array(counts) * 2 / copies
-    return values

@@ -11,7 +11,7 @@ from sqlr_cli.readers.source import Batch, Encoding
 from sqlr_cli.readers.variants import batch_size
 
 _DECODED_CELLS = 1 << 20  # decoded at once, so that they are packed while still in cache
-_DOSAGE_CELLS = 1 << 23
+_DOSAGE_CELLS = 1 << 22
 
 
 def decoded_size(samples: int) -> int:

@@ -46,12 +46,12 @@ def parse_numbers(cells: pa.Array, locate: Locate, decimal_comma: bool = False) 
     ]
     for reading in readings:
         cells = reading(cells)
-        if (numbers := _casts(cells)) is not None:
+        if (numbers := plain_numbers(cells)) is not None:
             return numbers
     raise _not_a_number(cells, locate)
 
 
-def _casts(cells: pa.Array) -> np.ndarray | None:
+def plain_numbers(cells: pa.Array) -> np.ndarray | None:
     try:
         return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
@@ -84,7 +84,7 @@ def _not_a_number(cells: pa.Array, locate: Locate) -> InputError:
     suspects = cell_kinds(cells)[1]
     index = int(np.argmax(suspects))
     if not suspects.any():
-        index = next(i for i in range(len(cells)) if _casts(cells.slice(i, 1)) is None)
+        index = next(i for i in range(len(cells)) if plain_numbers(cells.slice(i, 1)) is None)
     return InputError(
         f"{locate(index)}: '{str(cells[index])[:60]}' is not a number. Correct it, or write NA."
     )

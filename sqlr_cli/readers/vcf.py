@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.errors import InputError, import_extra
+from sqlr_cli.kernels.packing import count_allele
 from sqlr_cli.readers import dosages
 from sqlr_cli.readers.libraries import OPEN_FILES, blaming, identity
 from sqlr_cli.readers.samples import Samples
@@ -153,11 +154,8 @@ class _VcfBlock:
 
 
 def _counts(record: Any, allele: int) -> np.ndarray:
-    calls = record.genotype.array()  # -1 is missing and -2 pads a lower ploidy; phase comes last
-    first, second = calls[:, 0], calls[:, min(1, calls.shape[1] - 2)]
-    second = np.where(second == -2, first, second)
-    counts = (first == allele).view(np.int8) + (second == allele)
-    counts[(first < 0) | (second < 0) | (calls[:, 2:-1] != -2).any(axis=1)] = 3
+    calls = record.genotype.array()
+    count_allele(calls, allele, counts := np.empty(len(calls), np.int8))
     return counts
 
 

@@ -27,6 +27,7 @@ class Digest:
         self._threshold = _GENOME_WIDE if is_genotype else _FAMILY_WISE / max(ranking.tested, 1)
         self._counts: Counter[str] = Counter()
         self._statuses = np.zeros(len(Status), int)
+        self._linear_log_p: list[np.ndarray] = []
         self._peaks: pa.Table | None = None
         self._linear_only: pa.Table | None = None
 
@@ -34,6 +35,8 @@ class Digest:
         sqlr, linear = (chunk[n].to_numpy() <= np.log(self._threshold) for n in (KEY, "LOG_P_LIN"))
         for name, found in (("both", sqlr & linear), ("sqlr", sqlr), ("linear", linear)):
             self._counts[name] += int(np.count_nonzero(found))
+        log_p = chunk["LOG_P_LIN"].to_numpy()
+        self._linear_log_p.append(log_p[~np.isnan(log_p)].astype(np.float32))
         self._statuses += np.bincount(chunk["STATUS"].to_numpy(), minlength=len(Status))
         self._peaks = _extended(self._peaks, chunk.filter(chunk[SHAPE].is_valid()))[:_CANDIDATES]
         only = _extended(self._linear_only, chunk.filter(linear & ~sqlr))
@@ -47,7 +50,10 @@ class Digest:
         return {
             "tested": self._ranking.tested,
             "untested": {s.name: int(self._statuses[s]) for s in Status if s and self._statuses[s]},
-            "lambda": {"sqlr": self._inflation(KEY), "linear": self._inflation("LOG_P_LIN")},
+            "lambda": {
+                "sqlr": round(inflation(self._ranking.middle), 6),
+                "linear": round(inflation(np.concatenate(self._linear_log_p)), 6),
+            },
             "significant": {
                 "threshold": self._threshold,
                 "both": both,
@@ -57,10 +63,6 @@ class Digest:
             "top_hits": [{**hit, "shape": shape} for hit, shape in zip(_hits(peaks), shapes)],
             "linear_only_hits": _hits(self._linear_only),
         }
-
-    def _inflation(self, name: str) -> float:
-        log_p = self._ranking.column(name)
-        return inflation(log_p[~np.isnan(log_p)])
 
 
 def _extended(table: pa.Table | None, more: pa.Table) -> pa.Table:

@@ -5,6 +5,7 @@ all that. Only the p-values of all the runs are ever in memory together.
 """
 
 import contextlib
+import itertools
 import json
 import struct
 import uuid
@@ -16,11 +17,15 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from sqlr_cli.threads import map_in_order
+
 _END = struct.Struct("<QI8s")
 _MARK = b"SQLR-RUN"
 KEY = "LOG_P"  # natural log; NaN for a feature that was not tested
+_BATCH_ROWS = 2048  # of every record batch but the last, so that a range of rows can be read alone
 _MIN_CHUNK_ROWS = 1 << 16
 _MAX_CHUNK_ROWS = 1 << 18
+_SLICES_AT_ONCE = 64
 
 
 def sort_key(log_p: np.ndarray) -> np.ndarray:
@@ -59,11 +64,11 @@ class _Summing:
 
 
 def write_sorted(file: IO[bytes], chunks: Iterator[pa.Table], notes: dict[str, Any]) -> None:
+    """Every chunk but the last must be a whole number of batches."""
     sink, first = _Summing(file), next(chunks, pa.table({}))
     with pa.ipc.new_file(pa.PythonFile(sink, "w"), first.schema) as writer:
-        writer.write_table(first)
-        for chunk in chunks:
-            writer.write_table(chunk)
+        for chunk in itertools.chain([first], chunks):
+            writer.write_table(chunk, _BATCH_ROWS)
     sink.write(text := json.dumps(notes).encode())
     file.write(_END.pack(len(text), sink.checksum, _MARK))
 
@@ -81,21 +86,33 @@ def is_intact(path: Path) -> bool:
     return (checksum, mark) == (expected, _MARK)
 
 
-def _parts(path: Path) -> tuple[pa.Buffer, pa.Buffer]:
-    """The Arrow file and the notes, mapped, so that only what is touched gets read."""
-    with pa.memory_map(str(path)) as file:
-        whole = file.read_buffer()
-    end = len(whole) - _END.size
-    start = end - _END.unpack(whole[end:].to_pybytes())[0]
-    return whole[:start], whole[start:end]
+def _notes_place(file: pa.NativeFile) -> tuple[int, int]:
+    """The length of the notes, and where they start."""
+    end = file.size() - _END.size
+    length = _END.unpack(file.read_at(_END.size, end))[0]
+    return length, end - length
 
 
 def read_notes(path: Path) -> dict[str, Any]:
-    return json.loads(_parts(path)[1].to_pybytes())
+    with pa.OSFile(str(path)) as file:
+        return json.loads(file.read_at(*_notes_place(file)))
 
 
-def read_run(path: Path) -> pa.Table:
-    return pa.ipc.open_file(_parts(path)[0]).read_all()
+def _read_rows(path: Path, start: int, count: int) -> pa.Table:
+    with pa.OSFile(str(path)) as file:
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        reader = pa.ipc.open_file(file, _notes_place(file)[1], options=options)
+        numbers = range(start // _BATCH_ROWS, -(-(start + count) // _BATCH_ROWS))
+        rows = pa.Table.from_batches(map(reader.get_batch, numbers))
+    return rows.slice(start % _BATCH_ROWS, count)
+
+
+def _read_column(path: Path, name: str) -> np.ndarray:
+    with pa.OSFile(str(path)) as file:
+        end = _notes_place(file)[1]
+        index = pa.ipc.open_file(file, end).schema.get_field_index(name)
+        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=[index])
+        return pa.ipc.open_file(file, end, options=options).read_all()[name].to_numpy()
 
 
 class Ranking:
@@ -103,47 +120,45 @@ class Ranking:
 
     def __init__(self, runs: Sequence[Path]) -> None:
         self._runs = runs
-        keys = [read_run(run)[KEY].to_numpy().copy() for run in runs]
+        keys = list(map_in_order(lambda run: _read_column(run, KEY), runs))
         self._starts = np.cumsum([0] + [len(key) for key in keys])
         log_p = np.concatenate(keys)
         del keys
         self._order = np.argsort(log_p, kind="stable")
         self.tested = int(np.count_nonzero(~np.isnan(log_p)))
-        self._log_q = _benjamini_hochberg(log_p[self._order[: self.tested]])
+        log_p = log_p[self._order[: self.tested]]
+        self.middle = log_p[(self.tested - 1) // 2 : self.tested // 2 + 1].copy()
+        self._log_q = _benjamini_hochberg(log_p)
 
     def __len__(self) -> int:
         return len(self._order)
 
-    def column(self, name: str, dtype: type = float) -> np.ndarray:
-        """A column, run after run."""
-        values: np.ndarray = np.empty(len(self), dtype)
-        for run, start, stop in zip(self._runs, self._starts, self._starts[1:]):
-            values[start:stop] = read_run(run)[name].to_numpy()
-        return values
-
     def in_rank_order(self, name: str, count: int) -> np.ndarray:
-        """A column of integers, for the first ranks."""
-        return self.column(name, np.int64)[self._order[:count]]
+        """A column, for the first ranks."""
+        return np.concatenate([_read_column(run, name) for run in self._runs])[self._order[:count]]
 
     def chunks(self) -> Iterator[range]:
-        size = int(np.clip(len(self) // 64, _MIN_CHUNK_ROWS, _MAX_CHUNK_ROWS))
+        size = min(max(1 << (len(self) // 64).bit_length(), _MIN_CHUNK_ROWS), _MAX_CHUNK_ROWS)
         return (range(start, min(start + size, len(self))) for start in range(0, len(self), size))
 
     def stored_rows(self, ranks: range) -> pa.Table:
         """These ranks, from 0."""
         order = self._order[ranks.start : ranks.stop]
-        by_position = np.argsort(order, kind="stable")
+        by_position = np.argsort(order)
         positions = order[by_position]
         bounds = np.searchsorted(positions, self._starts)
-        # Each run is sorted, so its share of a range of ranks is one slice.
-        pieces = [
-            read_run(run).slice(positions[low] - start, high - low)
-            for run, start, low, high in zip(self._runs, self._starts, bounds, bounds[1:])
-            if high > low
-        ]
         place = np.empty(len(order), np.int64)
         place[by_position] = np.arange(len(order))
-        return pa.concat_tables(pieces).combine_chunks().take(place)
+        # Each run is sorted, so its share of a range of ranks is one slice.
+        slices = (
+            _read_rows(run, positions[low] - start, high - low)
+            for run, start, low, high in zip(self._runs, self._starts, bounds, bounds[1:])
+            if high > low
+        )
+        # A slice keeps its whole batches alive until it is copied.
+        groups = iter(lambda: list(itertools.islice(slices, _SLICES_AT_ONCE)), [])
+        copies = [pa.concat_tables(group).combine_chunks() for group in groups]
+        return pa.concat_tables(copies).combine_chunks().take(place)
 
     def rows(self, ranks: range) -> pa.Table:
         """The same, with the columns RANK and LOG_Q."""

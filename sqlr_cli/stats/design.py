@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlr_cli.kernels.dense import inner_products
+from sqlr_cli.kernels.dense import add_products, add_squares
 from sqlr_cli.kernels.elimination import WIDTH_STEP, factor_features
 from sqlr_cli.kernels.vectors import aligned_zeros
 
-_FEW_COLUMNS = 12
 _GATHERED_ROWS = 128  # missing samples handled at once, so that their rows stay in cache
 
 
@@ -17,13 +16,12 @@ _GATHERED_ROWS = 128  # missing samples handled at once, so that their rows stay
 class Design:
     """An orthonormal null basis and a residual orthogonal to it.
 
-    `rows` holds them sample by sample, padded to whole vectors. Features are multiplied by
+    `vectors` holds the basis and then the residual, as rows. Features are multiplied by
     `whitening`, which undoes the samples' correlation, and by `weight`, the inverse SD of each
     sample, where there are such.
     """
 
-    rows: np.ndarray
-    rank: int
+    vectors: np.ndarray
     weight: np.ndarray | None = None
     whitening: np.ndarray | None = None
 
@@ -31,18 +29,28 @@ class Design:
     def of(
         cls, basis: np.ndarray, residual: np.ndarray, weight: np.ndarray | None = None
     ) -> "Design":
-        rank = len(basis)
-        rows = aligned_zeros((len(residual), _padded(rank + 1)), float)
-        rows[:, :rank], rows[:, rank] = basis.T, residual
-        return cls(rows, rank, weight)
+        vectors = aligned_zeros((len(basis) + 1, len(residual)), float)
+        vectors[:-1], vectors[-1] = basis, residual
+        return cls(vectors, weight)
 
     @property
     def basis(self) -> np.ndarray:
-        return self.rows[:, : self.rank].T
+        return self.vectors[:-1]
 
     @property
     def residual(self) -> np.ndarray:
-        return self.rows[:, self.rank]
+        return self.vectors[-1]
+
+    @property
+    def rank(self) -> int:
+        return len(self.vectors) - 1
+
+    @functools.cached_property
+    def rows(self) -> np.ndarray:
+        """The same sample by sample, padded to whole vectors, for taking samples out."""
+        rows = aligned_zeros((len(self.residual), _padded(len(self.vectors))), float)
+        rows[:, : len(self.vectors)] = self.vectors.T
+        return rows
 
     @functools.cached_property
     def total(self) -> float:
@@ -50,7 +58,9 @@ class Design:
 
     def weigh(self, columns: np.ndarray) -> np.ndarray:
         if self.whitening is not None:
-            columns = (columns.reshape(-1, len(self.rows)) @ self.whitening).reshape(columns.shape)
+            columns = (columns.reshape(-1, len(self.residual)) @ self.whitening).reshape(
+                columns.shape
+            )
         return columns if self.weight is None else columns * self.weight
 
 
@@ -123,12 +133,12 @@ def fit_products(
 ) -> Fit:
     """Fit from X'[basis, residual] and X'X, where X is a feature's weighted sieve."""
     m, d, _ = squares.shape
-    k, (n, width) = design.rank, design.rows.shape
+    k, n, width = design.rank, len(design.residual), _padded(design.rank + 1)
     size = _padded(k + d + 1)
     totals = np.full(m, design.total) if responses is None else np.sum(responses**2, axis=1)
     table = np.empty((2 * d + 3, m))
     factor_features(
-        design.rows,
+        design.rows if missing.bits.any() else np.empty((n, 0)),
         np.empty((0, n)) if responses is None else responses,
         totals,
         np.ascontiguousarray(cross).reshape(m * d, k + 1),
@@ -153,14 +163,11 @@ def fit_columns(
     """
     m, d, n = columns.shape
     columns = np.ascontiguousarray(design.weigh(columns))
-    cross = (columns.reshape(m * d, n) @ design.rows[:, : design.rank + 1]).reshape(m, d, -1)
+    cross, squares = np.zeros((m, d, design.rank + 1)), np.zeros((m, d, d))
+    add_products(columns.reshape(m * d, n), design.vectors, False, cross.reshape(m * d, -1))
     if responses is not None:
         cross[:, :, -1] = np.einsum("fcs,fs->fc", columns, responses)
-    squares = np.empty((m, d, d))
-    if d <= _FEW_COLUMNS:
-        inner_products(columns, squares)
-    else:
-        np.matmul(columns, columns.transpose(0, 2, 1), out=squares)
+    add_squares(columns, squares)
     return fit_products(design, cross, squares, missing, responses)
 
 

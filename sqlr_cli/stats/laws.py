@@ -80,5 +80,5 @@ def _ratios(smaller_df: int, df: int, level: int) -> np.ndarray:
 
 def inflation(log_p: np.ndarray) -> float:
     """Lambda: the median p-value as a chi-square(1) quantile, over that law's median."""
-    log_half_p = np.median(log_p) - np.log(2)
+    log_half_p = float(np.median(log_p)) - np.log(2)
     return float((special.ndtri_exp(log_half_p) / special.ndtri(0.25)) ** 2)

@@ -105,7 +105,7 @@ def fit_case_control(
         return mean_threshold(information, len(linear.terms), len(names) + added, count)
 
     for _ in range(_GROWTH_ROUNDS):
-        growth = Growth(np.ascontiguousarray(model.design.basis), candidates, model.weight)
+        growth = Growth(model.design.basis, candidates, model.weight)
         room = fewer // _EVENTS_PER_DF - (len(model.terms) - len(linear.terms))
         growth.room = min(growth.room, room)
         growth.grow(model.design.residual, threshold)

@@ -181,7 +181,7 @@ def _choose_variance_terms(basis: np.ndarray, residual: np.ndarray, mean: Growth
 
 def _equalise_variance(plain: Design, mean: Growth) -> tuple[Design, Growth]:
     """Alternate steps 3 and 4 until the final scores' variance is flat along the chosen terms."""
-    basis, scores = np.ascontiguousarray(plain.basis), np.ascontiguousarray(plain.residual)
+    basis, scores = plain.basis, plain.residual
     variance = _choose_variance_terms(basis, scores, mean)
     terms, weighted, weight, log_variance = variance.basis, basis, None, np.zeros(len(scores))
     residual = residual_scores(basis, scores, _SCORING_ROUNDS)

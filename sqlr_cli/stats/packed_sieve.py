@@ -5,6 +5,7 @@ homozygotes. The columns are rounded to fixed point, about 1e-7 of their SD, whi
 exact: they cannot depend on the order of samples or on which allele is counted.
 """
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -72,34 +73,50 @@ class CallLayout:
 
 
 class PackedSieve:
-    """Fits hard calls against several designs in one pass. The first design is the F-test's."""
+    """Fits hard calls against the designs of several models of the same samples, in one pass.
 
-    def __init__(self, designs: Sequence[Design], layout: CallLayout) -> None:
-        self._designs, self._layout = designs, layout
+    Each model's first design is its linear test's. Columns that designs share are summed once.
+    """
+
+    def __init__(self, models: Sequence[Sequence[Design]], layout: CallLayout) -> None:
+        self._models, self._layout = models, layout
         columns = _FixedPoint()
-        columns.add(designs[0].weigh(designs[0].residual), precise=True)
-        recipes = [[columns.add(c) for c in _summed_columns(design)] for design in designs]
+        for designs in models:
+            columns.add(designs[0].weigh(designs[0].residual), precise=True)
+        recipes = [
+            [[columns.add(c) for c in _summed_columns(d)] for d in model] for model in models
+        ]
         self._groups = columns.woven(layout.row_of_bit)
-        self._mixes = [columns.mix(recipe) for recipe in recipes]
+        self._mixes = [[columns.mix(recipe) for recipe in model] for model in recipes]
+        self._last: tuple[np.ndarray, np.ndarray, Missing] | None = None
 
-    def fit(self, calls: np.ndarray, counts: Counts) -> list[Fit]:
+    def fit(self, model: int, calls: np.ndarray, counts: Counts) -> list[Fit]:
         """Fit the minor allele's count and the heterozygote's departure from it."""
-        m = len(calls)
-        sums = np.empty((m, 2, len(self._groups) * LANES + 1))
-        sums[:, 0, -1], sums[:, 1, -1] = counts.het, counts.minor_hom
-        missing = Missing(np.empty((m, self._layout.tiles), np.uint64), self._layout.row_of_bit)
-        a1_is_major = counts.a1_is_major
-        for start in range(0, m, _VARIANTS_PER_PASS):
-            part = slice(start, start + _VARIANTS_PER_PASS)
-            carriers = self._layout.split(calls[part], a1_is_major[part], missing.bits[part])
-            self._sum_classes(carriers, sums[part])
+        if self._last and (calls is self._last[0] or np.array_equal(calls, self._last[0])):
+            _, sums, missing = self._last
+        else:
+            sums, missing = self._sums(calls, counts)
+            self._last = (calls, sums, missing) if len(self._models) > 1 else None
         three_classes = (counts.het > 0) & (counts.minor_hom > 0)
         fits = []
-        for design, mix in zip(self._designs, self._mixes):
+        for design, mix in zip(self._models[model], self._mixes[model]):
             cross, squares = _sieve_products(sums, mix)
             squares[~three_classes, 1, 1] = 0  # marks the curve as absent
             fits.append(fit_products(design, cross, squares, missing))
         return fits
+
+    def _sums(self, calls: np.ndarray, counts: Counts) -> tuple[np.ndarray, Missing]:
+        """[variant, class, lane], where the last lane counts the class."""
+        m, layout, a1_is_major = len(calls), self._layout, counts.a1_is_major
+        sums = np.empty((m, 2, len(self._groups) * LANES + 1))
+        sums[:, 0, -1], sums[:, 1, -1] = counts.het, counts.minor_hom
+        words = layout.tiles if counts.n.min() < layout.n else 0
+        missing = Missing(np.empty((m, words), np.uint64), layout.row_of_bit)
+        for start in range(0, m, _VARIANTS_PER_PASS):
+            part = slice(start, start + _VARIANTS_PER_PASS)
+            carriers = layout.split(calls[part], a1_is_major[part], missing.bits[part])
+            self._sum_classes(carriers, sums[part])
+        return sums, missing
 
     def _sum_classes(self, carriers: np.ndarray, out: np.ndarray) -> None:
         size = 2 * len(out) * LANES
@@ -113,8 +130,10 @@ class PackedSieve:
 
 def _summed_columns(design: Design) -> list[np.ndarray]:
     """The weighted basis and residual, then the squared weight."""
-    columns = design.weigh(np.ascontiguousarray(design.rows[:, : design.rank + 1].T))
-    return [*columns, design.weigh(design.weigh(np.ones(len(design.rows))))]
+    return [
+        *design.weigh(design.vectors),
+        design.weigh(design.weigh(np.ones(len(design.residual)))),
+    ]
 
 
 def _sieve_products(sums: np.ndarray, mix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -146,7 +165,7 @@ class _FixedPoint:
         """
         if np.ptp(column) == 0:
             return {-1: float(column[0])}
-        key = column.tobytes()
+        key = hashlib.sha256(np.ascontiguousarray(column).data).digest()
         if key not in self._known:
             self._known[key] = {}
             for _ in range(2 if precise else 1):

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,6 +52,7 @@ class Scanner(abc.ABC):
 
     def __init__(self, designs: list[Design], view: SampleView, line_only: bool) -> None:
         self.view, self._designs, self.line_only = view, designs, line_only
+        self._fit_packed: Callable[[np.ndarray, Counts], list[Fit]] | None = None
         self._is_whitened = designs[0].whitening is not None
         self.dosage_sieve, self.continuous_sieve = (
             dataclasses.replace(sieve, imputes=self._is_whitened)
@@ -71,9 +72,12 @@ class Scanner(abc.ABC):
     def _linear_test(self, fits: Fits) -> Statistics:
         """BETA_LIN and SE_LIN for one unit of the line, F_LIN, LOG_P_LIN, and any BETA_DOM."""
 
-    @functools.cached_property
-    def packed_sieve(self) -> PackedSieve:
-        return PackedSieve(self._designs, self.view.layout)
+    @staticmethod
+    def pack_together(scanners: list["Scanner"]) -> None:
+        """Prepare the packed path of scanners that have the same samples."""
+        sieve = PackedSieve([scanner._designs for scanner in scanners], scanners[0].view.layout)
+        for index, scanner in enumerate(scanners):
+            scanner._fit_packed = functools.partial(sieve.fit, index)
 
     @property
     def packs_calls(self) -> bool:
@@ -84,7 +88,10 @@ class Scanner(abc.ABC):
             return self._test_dense(calls, self.dosage_sieve)
         constant = np.maximum(counts.het, counts.n - counts.het - counts.minor_hom) == counts.n
         unit = np.where(constant, 0.0, np.where(counts.a1_is_major, -1.0, 1.0))
-        summed = self.packed_sieve.fit(calls, counts)
+        if self._fit_packed is None:
+            self.pack_together([self])
+        assert self._fit_packed is not None
+        summed = self._fit_packed(calls, counts)
         fits, redo = self._from_sums(summed, counts.n, unit)
         redo |= np.min([fit.smallest_share for fit in summed], axis=0) < _FIXED_POINT_LIMIT
         results = self._tests(fits, GENOTYPE)

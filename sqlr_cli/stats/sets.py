@@ -5,42 +5,37 @@ first principal component, its leading ones, all its lines, each feature's first
 products of its leading components.
 """
 
+import dataclasses
+
 import numpy as np
 
+from sqlr_cli.kernels.dense import add_products
+from sqlr_cli.kernels.vectors import aligned_empty
 from sqlr_cli.stats import curvature
 from sqlr_cli.stats.basis import project_off, standardise
 from sqlr_cli.stats.design import Fit, Missing, fit_columns
-from sqlr_cli.stats.hidden_layer import DIRECTIONS, fill_directions
 from sqlr_cli.stats.levels import Levels, best_level, joint_f_test
 from sqlr_cli.stats.null_model import NullModel
+from sqlr_cli.stats.sieves import CONTINUOUS_SIEVE, DOSAGE_SIEVE
 from sqlr_cli.stats.status import Status
 
 _WEIGHTS = (0.15, 0.25, 0.2, 0.25, 0.15)
 _LEADING_SHARE = 0.8  # of the set's variance
-_MULTIPLIED = 10  # components whose products are a level; so all pairs in a set of up to ten
+_ALL_PAIRS = 10  # with up to this many components, all their products are a level
+_MULTIPLIED = 6  # with more, those of the leading ones
 _MAX_COLUMNS = 500  # of lines, and of curves; a larger set gives its leading components
+_DOSAGES, _VALUES = (dataclasses.replace(s, imputes=True) for s in (DOSAGE_SIEVE, CONTINUOUS_SIEVE))
 
 
 def feature_columns(values: np.ndarray, is_genotype: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each feature's line and first curve, centred, and at their mean where it is missing."""
-    known = np.isfinite(values)
-    if is_genotype:
-        lines = np.where(known, values, 0).astype(float)
-        curves = np.minimum(lines, 2 - lines)
-    else:
-        lines = np.where(known, values, 0)
-        directions = np.empty((len(values), DIRECTIONS, values.shape[1]))
-        fill_directions(np.where(known, values, np.nan), directions, 0)
-        curves = directions[:, 0].copy()
-    varies = np.where(known, values, -np.inf).max(axis=1) > np.where(known, values, np.inf).min(
-        axis=1
-    )
-    known &= varies[:, None]
-    for columns in (lines, curves):
-        columns -= (columns.sum(axis=1) / np.maximum(known.sum(axis=1), 1))[:, None]
-        columns *= known
+    """Each feature's line and first curve. Where it is missing, they take their means."""
+    if not is_genotype:
+        values = np.where(np.isinf(values), np.nan, values)
+    columns = (_DOSAGES if is_genotype else _VALUES).columns(values)
+    lines, curves = columns.values[:, 0], columns.values[:, 1]
+    curves[columns.unit == 0] = 0
     # Allele counts share a unit, and common variants count for more, as in SKAT's linear kernel.
-    return lines if is_genotype else standardise(lines), curves
+    return lines * columns.unit[:, None] if is_genotype else standardise(lines), curves
 
 
 def test_set(model: NullModel, lines: np.ndarray, curves: np.ndarray | None) -> dict[str, float]:
@@ -68,10 +63,9 @@ def test_set(model: NullModel, lines: np.ndarray, curves: np.ndarray | None) -> 
 
 def _principal_components(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Up to `most` of unit length, and their sums of squares."""
-    if len(rows) > rows.shape[1]:
-        variances, axes = np.linalg.eigh(rows.T @ rows)
-    else:
-        variances, axes = np.linalg.eigh(rows @ rows.T)
+    shorter = np.ascontiguousarray(rows.T if len(rows) > rows.shape[1] else rows)
+    add_products(shorter, shorter, True, gram := np.zeros((len(shorter), len(shorter))))
+    variances, axes = np.linalg.eigh(gram, "L")
     kept = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1][:most]
     axes, variances = axes[:, kept].T, variances[kept]
     return axes if len(rows) > rows.shape[1] else axes / np.sqrt(variances)[
@@ -87,10 +81,12 @@ def _sieve(
     if curves is None:
         return components[None], _merged([1, leading, rank, rank, rank], rank)
     if len(curves) > most:
-        curves = _principal_components(project_off(components, curves), most)[0]
-    count = min(rank, _MULTIPLIED) if rank > 1 else 0
+        curves = _principal_components(
+            project_off(components, curves - curves.mean(axis=1, keepdims=True)), most
+        )[0]
+    count = 0 if rank == 1 else rank if rank <= _ALL_PAIRS else _MULTIPLIED
     at = start = rank + len(curves)
-    columns = np.empty((1, start + count * (count + 1) // 2, components.shape[1]))
+    columns = aligned_empty((1, start + count * (count + 1) // 2, components.shape[1]), float)
     columns[0, :rank], columns[0, rank:start] = components, curves
     for index in range(count):
         np.multiply(components[: index + 1], components[index], out=columns[0, at : at + index + 1])

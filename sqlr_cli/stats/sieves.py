@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqlr_cli.kernels.dense import fill_heterozygosity, fill_lines
+from sqlr_cli.kernels.vectors import aligned_empty
 from sqlr_cli.stats.design import Missing
 from sqlr_cli.stats.hidden_layer import DIRECTIONS, fill_directions
 from sqlr_cli.stats.levels import CONTINUOUS, GENOTYPE, Levels
@@ -45,9 +46,12 @@ class Sieve:
     def columns(self, values: np.ndarray) -> Columns:
         values = np.ascontiguousarray(values, float)
         m, n = values.shape
-        out, unit, counts = np.empty((m, self.levels.ends[-1], n)), np.empty(m), np.empty(m, int)
+        out = aligned_empty((m, self.levels.ends[-1], n), float)
+        unit, counts = np.empty(m), np.empty(m, int)
         fill_lines(values, out, unit, counts)
         self.fill(values, out)
+        if (counts == n).all():
+            return Columns(out, Missing.nowhere(m), unit, counts)
         if not self.imputes:
             return Columns(out, Missing.where(np.isnan(values)), unit, counts)
         means = out.sum(axis=2, keepdims=True) / np.maximum(counts, 1)[:, None, None]
