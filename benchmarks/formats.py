@@ -31,13 +31,13 @@ def pgen_calls():
     return sqlr(folder, "--pfile", folder / "calls"), glm(folder, "--pfile", folder / "calls")
 
 
-def dosages():
+def dosages(variants=VARIANTS):
     """Calls of which a third are uncertain, under the sample IDs of our tables."""
-    folder, rng = genotypes(SAMPLES, VARIANTS), np.random.default_rng(0)
+    folder, rng = genotypes(SAMPLES, variants), np.random.default_rng(0)
     if not (folder / "dosages.pvar").exists():
         path = bytes(folder / "dosages.pgen")
-        with pgenlib.PgenWriter(path, SAMPLES, VARIANTS, False, dosage_present=True) as writer:
-            for _ in range(VARIANTS // 500):
+        with pgenlib.PgenWriter(path, SAMPLES, variants, False, dosage_present=True) as writer:
+            for _ in range(variants // 500):
                 counts = draw_counts(rng, rng.uniform(0.01, 0.5, (500, 1)), SAMPLES)
                 doubt = np.maximum(rng.random(counts.shape, np.float32) - 0.67, 0)
                 writer.append_dosages_batch(np.abs(counts - doubt))
@@ -70,9 +70,9 @@ def vcf(field, peer, indexed=True):
     return prepare
 
 
-def bgen(peer):
+def bgen(peer, variants=VARIANTS):
     def prepare():
-        folder, given = dosages()
+        folder, given = dosages(variants)
         path = converted(folder, "dosages.bgen", *given, "--export", "bgen-1.2", "bits=8")
         plink = glm(folder, "--bgen", path, "ref-last", "--sample", path.with_suffix(".sample"))
         library = [sys.executable, "-c", READ_BGEN, path]
@@ -90,5 +90,6 @@ CASES = [
     Case("vcf: GT, 10,000 x 40,000", PLINK, vcf("GT", PLINK)),
     Case("vcf: DS, 10,000 x 9,095", PLINK, vcf("DS", PLINK)),
     Case("bgen: 10,000 x 40,000", "bgen, reading only", bgen(None), 1 / 1.3),
+    Case("bgen: 10,000 x 200,000", "bgen, reading only", bgen(None, 200_000), 1 / 1.3),
     Case("bgen: 10,000 x 40,000", PLINK, bgen(PLINK)),
 ]

@@ -1,5 +1,6 @@
 """Timing whole processes."""
 
+import functools
 import os
 import re
 import subprocess
@@ -11,7 +12,7 @@ from pathlib import Path
 THREADS = 2
 SQLR = [sys.executable, "-m", "sqlr_cli"]
 _REPEATS = 3
-_REPEAT_BUDGET = 8.0  # seconds: a slower command runs once
+_REPEAT_BUDGET = 10.0  # seconds: a slower command runs once
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,14 @@ def _tree_kb(pid):
 
 
 def best_time(command):
-    """The fastest of a few runs, so the caches are warm."""
-    if callable(command):
-        return command()
+    """The fastest of a few runs, so the caches are warm. A command is timed once in a run."""
+    return command() if callable(command) else _best_time(tuple(command))
+
+
+@functools.cache
+def _best_time(command):
     timings = [time_once(command)]
-    while len(timings) < _REPEATS and timings[-1].seconds < _REPEAT_BUDGET:
+    while len(timings) < _REPEATS and sum(t.seconds for t in timings) < _REPEAT_BUDGET:
         timings.append(time_once(command))
     return min(timings, key=lambda timing: timing.seconds)
 

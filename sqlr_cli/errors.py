@@ -19,5 +19,5 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     except ImportError as error:
         raise SqlrError(
             f"{purpose} needs the {module} library. In sqlr's source folder, run: "
-            f'pip install ".[{extra}]"'
+            f'pip install ".[{extra}]" (or, anywhere: pip install {module})'
         ) from error

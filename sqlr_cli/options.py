@@ -85,6 +85,7 @@ class Phenotypes:
     pheno_name: tuple[str, ...] = ()
     pheno_transform: str | None = None
     trait_type: str = "auto"
+    case_label: str | None = None
     id_col: str | None = None
     where: tuple[str, ...] = ()
     covar: Any = None
@@ -154,6 +155,9 @@ class Method:
     seed: int = 1
 
     def __post_init__(self) -> None:
+        for name in ("kinship", "loco_predictions"):
+            if not isinstance(getattr(self, name), str | None):
+                raise InputError(f"{name} takes the path of a file.")
         _check_range(self, "seed", 0, _MAX_SEED)
 
 

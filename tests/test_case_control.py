@@ -20,7 +20,8 @@ def cases(study):
 
 
 @pytest.mark.parametrize(
-    "coding", [(1, 2), ("control", "case"), ("No", "Yes"), ("unaffected", "affected")]
+    "coding",
+    [(1, 2), ("control", "case"), ("No", "Yes"), ("Normal", "Cancer"), ("unaffected", "affected")],
 )
 def test_every_coding_gives_the_same_result(study, cases, coding):
     expected = study.scan()
@@ -28,6 +29,15 @@ def test_every_coding_gives_the_same_result(study, cases, coding):
     assert_same(expected, study.scan())
     assert expected.attrs["record"]["samples"]["cases"] == 60
     assert by_name(expected).N_CASES["v3"] == cases[~np.isnan(study.counts[3])].sum()
+
+
+def test_labels_that_say_nothing_get_a_warning_or_an_option(study, cases, caplog):
+    expected = study.scan()
+    study.traits["Y"] = np.array(["B", "A"])[cases]
+    assert_same(expected, study.scan(case_label="A"))
+    assert not caplog.text
+    study.scan()
+    assert "'B' is taken for the cases" in caplog.text
 
 
 def test_zero_is_missing_beside_one_and_two(study, cases):
@@ -53,7 +63,7 @@ def test_the_second_level_is_the_two_df_score_test():
     y = case_control.draw_cases(rng, covariates, 0.5, more=0.09 * (g == 1))
     scanner = case_control.scanner_for(y, covariates)
     ours = statistics_of(scanner, pack(g[None]))
-    null = sm.GLM(y, scanner._models[-1].terms.T, sm.families.Binomial()).fit(tol=1e-12)
+    null = sm.GLM(y, scanner.grown.terms.T, sm.families.Binomial()).fit(tol=1e-12)
     assert ours["DF"][0] == 2
     assert ours["LR"][0] == pytest.approx(
         np.ravel(null.score_test(np.c_[g, g == 1])[0])[0], rel=1e-4

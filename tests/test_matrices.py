@@ -55,6 +55,7 @@ LAYOUTS = {
     "write.csv": (lambda g: g.rename_axis("").to_csv(quoting=csv.QUOTE_NONNUMERIC), []),
     "write.csv2": (lambda g: g.rename_axis("").to_csv(sep=";", decimal=","), []),
     "row numbers": (lambda g: g.reset_index().to_csv(), []),
+    "row numbers with gaps": (lambda g: g.reset_index().set_axis(range(2, 26, 2)).to_csv(), ["COLUMN_1"]),
     "Excel": (lambda g: "\ufeffA title,,\n\n" + g.to_csv(lineterminator=",\r\n") + ",,,\r\n", []),
     "samples in rows": (lambda g: tsv(g.T), []),
     "samples in rows, with FID": (lambda g: tsv(annotated(g.T, FID=g.columns, IID=g.columns, group="a"), index=False), []),
@@ -109,6 +110,15 @@ def test_numbered_samples_and_features_are_ambiguous(study):
         study.scan(expr=path, pheno=pheno, covar=None)
     results = study.scan(expr=path, pheno=pheno, covar=None, expr_samples="columns")
     np.testing.assert_allclose(results.MLOG10P, expected.MLOG10P)
+
+
+def test_text_among_a_features_values_is_named_in_either_kind_of_table(study):
+    table = study.genes.T.astype(object)
+    table.iloc[:15, 2] = "<LOD"
+    for expr in (table, study.save("rows.tsv", tsv(table))):
+        with pytest.raises(InputError, match="<LOD"):
+            study.scan(expr=expr)
+    assert_same(study.scan(expr=study.genes), study.scan(expr=study.genes.T.astype(object)))
 
 
 def test_raw_counts_get_a_notice(study, caplog):

@@ -83,6 +83,15 @@ def test_a_kinship_file_in_each_layout_serves_a_matrix(study):
         study.scan(expr=study.genes.iloc[:, ::-1], kinship=plain)
 
 
+def test_a_kinship_headed_by_numeric_ids(study):
+    kinship = pd.DataFrame(kinship_of(study.counts), columns=range(1, 151))
+    expected = study.scan(kinship=study.save("plain.txt", kinship, header=False))
+    study.ids = list(range(1, 151))
+    for table in (study.traits, study.covariates):
+        table["FID"] = table["IID"] = study.ids
+    assert_same(expected, study.scan(kinship=study.save("headed.txt", kinship)))
+
+
 def test_plinks_matrix_of_fewer_samples(study):
     keep = study.save("keep.txt", "".join(f"{i} {i}\n" for i in study.ids[10:]))
     options = ["--keep", keep, "--make-rel", "square", "--out", study.folder / "k"]

@@ -32,15 +32,12 @@ def test_the_f_test_adjusts_for_the_others_at_their_means(study):
 
 def test_the_shared_models_equal_one_fitted_alone(study):
     genes = study.genes[:4]
-    results = by_name(study.scan(expr=genes, given_others=True))
-    for name in ("g1", "g2"):
-        covar = study.covariates.assign(
-            **{g: genes.loc[g].values for g in genes.index if g != name}
-        )
-        alone = study.scan(expr=genes.loc[[name]], covar=covar).iloc[0]
-        assert results.DF[name] == alone.DF or results.DF[name] > 2
-        assert results.DF[name] > 2 or results.LR[name] == pytest.approx(alone.LR, rel=1e-4)
-    assert results.DF["g2"] == 2
+    study.traits["Y"] += 2 * genes.loc["g1"].values
+    joint = by_name(study.scan(expr=genes, given_others=True)).loc["g1"]
+    covar = study.covariates.assign(**{g: genes.loc[g].values for g in ("g0", "g2", "g3")})
+    alone = study.scan(expr=genes.loc[["g1"]], covar=covar)
+    assert "g2" in "".join(alone.attrs["record"]["null_model"]["mean_terms"])
+    assert [joint.DF, joint.LR] == pytest.approx([1, alone.LR[0]], rel=1e-4)
 
 
 def test_features_in_perfect_ld_are_collinear_and_filters_still_count(study):
@@ -77,7 +74,7 @@ SETS = {"first": ["v0", "v1", "v2", "v3"], "one": ["v7"], "across": ["v19", "v20
 
 
 def test_a_sets_f_test_is_that_of_all_its_lines(study):
-    results = by_name(study.scan(sets=SETS | {"none": ["absent"]}))
+    results = by_name(study.scan(sets={"none": ["absent"]} | SETS))
     assert list(results.loc["none", ["SIZE", "STATUS"]]) == [0, "empty"]
     null = sm.OLS(study.traits.Y, null_design(study)).fit()
     for name, members in SETS.items():

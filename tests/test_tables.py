@@ -54,6 +54,7 @@ SAVED_AS = {
     "write.table": r_table,
     "write.table by row names": lambda f: f.drop(columns="FID").set_index("IID").to_csv(sep="\t", index_label=False),
     "write.csv": lambda f: f.to_csv(quoting=csv.QUOTE_NONNUMERIC),
+    "write.csv, another name": lambda f: f.drop(columns="FID").rename(columns={"IID": "eid"}).to_csv(),
     "samples in columns": lambda f: f.drop(columns="FID").set_index("IID").T.to_csv(sep="\t"),
     **{f"missing as {m}": lambda f, m=m: text(f, na_rep=m) for m in ("NaN", ".", "-9", "#N/A")},
 }  # fmt: skip
@@ -183,3 +184,49 @@ def test_lists_of_features(study, layout):
     path = study.save("names.txt", "\ufeff" + "".join(map(layout.format, names)))
     assert set(study.scan(extract=path).SNP) == set(names)
     assert set(study.scan(exclude=path).SNP) == {f"v{i}" for i in range(40)} - set(names)
+
+
+@pytest.fixture
+def numbered(study):
+    """The study's IDs become 1 to 150, shuffled. Gives its table, and the right result."""
+    study.ids = study.genes.columns = [str(i) for i in study.rng.permutation(150) + 1]
+    table = pd.DataFrame({"eid": study.ids, "Y": study.traits.Y.values}, range(1, 151))
+    return table, study.scan(pheno=table, id_col="eid", covar=None)
+
+
+@pytest.mark.parametrize("label", [None, False, "No."])
+@pytest.mark.parametrize("kind", ["bfile", "expr"])
+def test_row_numbers_are_never_taken_for_ids(study, numbered, label, kind):
+    table, expected = numbered
+    given = {
+        "pheno": study.save("t.csv", table.to_csv(index_label=label)),
+        "pheno_name": "Y",
+        "covar": None,
+    }
+    with pytest.raises(InputError, match="may only number the rows and 'eid'"):
+        study.scan(**given, **{kind: study.bed() if kind == "bfile" else study.matrix()})
+    assert_same(expected, study.scan(**given, id_col="eid"))
+
+
+def test_a_dataframes_row_numbers_are_never_taken_for_ids(study, numbered):
+    table, expected = numbered
+    for pheno in (table.Y, table[table.Y > 0]):
+        with pytest.raises(InputError, match="only numbers the rows"):
+            study.scan(pheno=pheno, pheno_name="Y", covar=None)
+    assert_same(
+        expected, study.scan(pheno=table.astype({"eid": int}).set_index("eid").Y, covar=None)
+    )
+
+
+def test_counts_are_not_taken_for_numeric_ids(study, numbered):
+    study.genes = pd.DataFrame(
+        study.rng.integers(1, 151, (200, 150)), columns=study.ids
+    ).add_prefix("g", axis=0)
+    assert len(study.scan(expr=study.matrix(), pheno=numbered[0], id_col="eid", covar=None)) == 200
+
+
+def test_where_rules_on_one_column_are_alternatives(study):
+    used = study.scan(where=["site=north", "site=west"], covar_name="age").attrs["record"][
+        "samples"
+    ]["used"]
+    assert used == np.sum(study.covariates.site != "south")

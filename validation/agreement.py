@@ -42,7 +42,8 @@ def differences(label, ours, theirs):
 def simulated(samples=2000, variants=20_000):
     """Covariates, 2% missing calls, 5% missing traits, and MAF from 0.2%."""
     with tempfile.TemporaryDirectory() as folder:
-        settings = Simulation(folder, "genotypes", samples, variants, 12, missing=0.02, missing_trait=0.05, min_maf=0.002)
+        gaps = {"missing": 0.02, "missing_trait": 0.05}
+        settings = Simulation(folder, "genotypes", samples, variants, 12, min_maf=0.002, **gaps)
         write_dataset(settings)
         given = {"bfile": "cohort", "pheno": "traits.tsv", "covar": "covariates.tsv"}
         given = {name: Path(folder) / file for name, file in given.items()}

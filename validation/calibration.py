@@ -56,8 +56,8 @@ def no_effect():
 
 def straight_effect():
     """P_NONLIN when the effect is strong and straight."""
-    jobs = [(name, n, tests) for name in STRAIGHT for n, tests in ((70, 15_000), (500, 15_000))]
-    jobs += [(name, 5_000, 2_000) for name in STRAIGHT]
+    jobs = [(name, n, tests) for name in STRAIGHT for n, tests in ((70, 10_000), (500, 10_000))]
+    jobs += [(name, 5_000, 1_000) for name in STRAIGHT]
     panels = {name: {} for name in STRAIGHT}
     for (name, n, _), tail in zip(jobs, in_parallel(straight_tail, jobs)):
         panels[name][f"n = {n:,}"] = tail

@@ -104,7 +104,11 @@ def null_scans(null, kind, n, tests, seed):
     Many traits share a panel of features, since drawing a panel costs more than scanning it.
     """
     rng = np.random.default_rng(seed)
-    size = min(max(tests // 400, 500), 16_000, 200_000_000 // n if kind == "genotypes" else 2000)
+    size = min(
+        max(tests // (400 if n < 5000 else 120), 500),
+        16_000,
+        400_000_000 // n if kind == "genotypes" else 2000,
+    )
     for scan in range(tests // size):
         if scan % 25 == 0:
             covariates = draw_covariates(rng, null.covariates, n)

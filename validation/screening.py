@@ -110,7 +110,11 @@ def lasso_support(x, y):
     from sklearn.linear_model import LassoCV
 
     with warnings.catch_warnings(action="ignore"):
-        return set(np.flatnonzero(LassoCV(cv=5, eps=0.01).fit(x.T, y).coef_))
+        return set(
+            np.flatnonzero(
+                LassoCV(cv=5, alphas=15, eps=0.01, tol=1e-3, max_iter=300).fit(x.T, y).coef_
+            )
+        )
 
 
 def recovery(runs=200, peer_runs=30):

@@ -70,6 +70,7 @@ INPUTS = [
     _trait("--pheno-name", "A,B", "The traits; needed when the table has several columns."),
     _trait("--pheno-transform", "log|rint", "Natural log, or rank-based normal scores."),
     _trait("--trait-type", "auto|quantitative|binary", "Default: from the trait's coding."),
+    _trait("--case-label", "TEXT", "Which of a trait's two labels marks the cases."),
     _trait("--id-col", "NAME", "The column of sample IDs. Default: IID, or the first."),
     _trait("--where", "COL=VALUE", "Use only these rows of the tables. May repeat.", multiple=True),
     _trait("--neg9-pheno-really-missing", None, "-9 is missing, even beside values near it."),

@@ -1,5 +1,7 @@
 """Columns of text as traits and covariates."""
 
+import logging
+import re
 import unicodedata
 from dataclasses import dataclass
 
@@ -19,13 +21,18 @@ from sqlr_cli.readers.numbers import (
 from sqlr_cli.readers.tables import Table
 from sqlr_cli.stats.terms import Covariate
 
+log = logging.getLogger("sqlr")
+
 MAX_COVARIATE_COLUMNS = 2000
 _FREE_LEVELS = 10  # a text column may always have this many
 _FORMATTED_NUMBER = (
     r"^[(+\-\x{2212}]*[$€£]\s*[\d.,]+\)?$|^[+\-]?[\d.,]+\s*[%$€£]$|^\x{2212}[\d.,]+$"
 )
-_CASE_LABELS = {"case", "cases", "affected", "yes", "y", "true", "t", "positive", "disease"}
-_CONTROL_LABELS = {"control", "controls", "ctrl", "unaffected", "no", "n", "false", "f", "healthy"}
+_CASE = re.compile(r"(?i)cases?|affected|yes|y|true|t|pos(itive)?|diseased?|patients?|tumou?r")
+_CONTROL = re.compile(
+    r"(?i)controls?|ctrl|ctl|hc|cn|healthy|normal|unaffected|no|n|false|f|neg(ative)?"
+    r"|no[nt]?[ _-].+"
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,9 @@ def code_trait(table: Table, name: str, options: Phenotypes) -> Trait:
     if options.trait_type != "quantitative" and _is_text(labels):
         distinct = labels.drop_null().unique().to_pylist()
         if len(distinct) == 2:
-            return _from_labels(name, labels, distinct)
+            return _from_labels(name, labels, distinct, options.case_label)
+    if options.case_label is not None:
+        raise InputError(f"--case-label needs a trait of two text labels, which {name} is not.")
     values = _numbers(table, name, options)
     present = set(np.unique(values[~np.isnan(values)])[:4].tolist())
     if options.trait_type != "quantitative":
@@ -60,11 +69,17 @@ def code_trait(table: Table, name: str, options: Phenotypes) -> Trait:
     return Trait(name, values, False, "quantitative")
 
 
-def _from_labels(name: str, labels: pa.Array, distinct: list[str]) -> Trait:
-    def case_last(label: str) -> tuple[int, str]:
-        return (label.lower() in _CASE_LABELS) - (label.lower() in _CONTROL_LABELS), label
+def _from_labels(name: str, labels: pa.Array, distinct: list[str], stated: str | None) -> Trait:
+    def likeness(label: str) -> int:
+        if stated is not None:
+            return label == stated
+        return bool(_CASE.fullmatch(label)) - bool(_CONTROL.fullmatch(label))
 
-    control, case = sorted(distinct, key=case_last)
+    control, case = sorted(sorted(distinct), key=likeness)
+    if stated is not None and case != stated:
+        raise InputError(f"--case-label: {name} holds '{control}' and '{case}', not '{stated}'.")
+    if likeness(control) == likeness(case):
+        log.warning(f"{name}: '{case}' is taken for the cases. Choose with --case-label.")
     values = pc.equal(labels, case).cast(pa.float64()).to_numpy(zero_copy_only=False)
     return Trait(name, values, True, f"case/control: '{case}' is a case, '{control}' a control")
 

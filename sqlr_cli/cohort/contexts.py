@@ -12,7 +12,10 @@ import numpy as np
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.stats.terms import Covariate
 
-_SEX_NAME = re.compile(r"(?i)sex|gender|male")
+_SEX_NAME = re.compile(
+    r"(?i)(is|pt|genetic|biological|reported|inferred)?[ _.]?(sex|gender|male|female)"
+    r"[ _.]?(m|f|male|female|code|\d)?"
+)
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ def context_for(cohort: Cohort, chromosome: str) -> Context:
     unknown = cohort.sex == 0
     if 2 * np.count_nonzero(unknown) > len(cohort):
         if any(
-            _SEX_NAME.search(c.name) and len(np.unique(c.values)) == 2 for c in cohort.covariates
+            _SEX_NAME.fullmatch(c.name) and len(np.unique(c.values)) == 2 for c in cohort.covariates
         ):
             return Context(cohort, "sex is among the covariates")
         note = "sex is unknown, so only the line is tested; add a covariate named sex"

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from sqlr_cli.errors import InputError
 from sqlr_cli.options import Phenotypes
 from sqlr_cli.readers.plink_text import PEDIGREE_COLUMNS
 from sqlr_cli.readers.samples import Samples
+from sqlr_cli.readers.source import Source
 from sqlr_cli.readers.tables import Table, TableReader
 from sqlr_cli.wording import listing
 
@@ -64,7 +66,7 @@ def read_trait_sheet(options: Phenotypes, own: Table | None, known: Samples | No
     return _sheet(table, options, traits, _expand(options.covar_name, table.names))
 
 
-def read_sheets(options: Phenotypes, traits: Sheet, known: Samples) -> list[Sheet]:
+def read_sheets(options: Phenotypes, traits: Sheet, source: Source) -> list[Sheet]:
     """The trait sheet, then any covariate sheet, which wins where both have a covariate."""
     sheets = [traits]
     if options.covar is not None:
@@ -78,14 +80,14 @@ def read_sheets(options: Phenotypes, traits: Sheet, known: Samples) -> list[Shee
         def choose(names: list[str]) -> list[str]:
             return [*covariates_among(names), *_expand(_where_columns(options), names)]
 
-        table = _reader(options, known).read(options.covar, choose, "COVAR")
+        table = _reader(options, source.samples).read(options.covar, choose, "COVAR")
         own = covariates_among(table.names)
         if not own and not options.covar_name:
             raise InputError(f"{table.origin} has no column for a covariate. Check --covar.")
         rest = [name for name in traits.covariates if name not in own]
         sheets = [Sheet(traits.table, traits.everyone, traits.traits, rest)]
         sheets += [_sheet(table, options, [], own)] if own else []
-    _check_names(options, sheets)
+    _check_names(options, sheets, source.is_matrix)
     return sheets
 
 
@@ -109,23 +111,26 @@ def _expand(wanted: Sequence[str], names: list[str]) -> list[str]:
     found: list[str] = []
     for name in wanted:
         ends = [(name[:i], name[i + 1 :]) for i, mark in enumerate(name) if mark == "-"]
-        spans = [names[names.index(a) : names.index(b) + 1] for a, b in ends if {a, b} <= {*names}]
+        places = [sorted(map(names.index, pair)) for pair in ends if {*pair} <= {*names}]
+        spans = [names[first : last + 1] for first, last in places]
         found += [name] if name in names else spans[0] if spans else []
     return list(dict.fromkeys(found))
 
 
 def _sheet(table: Table, options: Phenotypes, traits: list[str], covariates: list[str]) -> Sheet:
-    everyone = table.samples
+    """Rules on one column are alternatives."""
+    everyone, wanted = table.samples, defaultdict(list)
     for column, rule in zip(_where_columns(options), options.where):
-        if column in table.columns:
-            cells = table.columns[column]
-            rows = np.flatnonzero(_equals(cells, rule.partition("=")[2].strip()))
-            if not len(rows):
-                raise InputError(
-                    f"--where {rule} matches no row of {table.origin}. "
-                    f"The column holds {listing(cells.unique().to_pylist())}."
-                )
-            table = table.take(rows)
+        wanted[column].append(rule.partition("=")[2].strip())
+    for column in filter(table.columns.__contains__, wanted):
+        cells = table.columns[column]
+        rows = np.flatnonzero(np.any([_equals(cells, value) for value in wanted[column]], axis=0))
+        if not len(rows):
+            raise InputError(
+                f"--where {column}={wanted[column][0]} matches no row of {table.origin}. "
+                f"The column holds {listing(cells.unique().to_pylist())}."
+            )
+        table = table.take(rows)
     return Sheet(table, everyone, traits, covariates)
 
 
@@ -137,12 +142,16 @@ def _equals(cells: pa.Array, wanted: str) -> np.ndarray:
     return pc.equal(plain[:-1], plain[-1]).to_numpy(zero_copy_only=False)
 
 
-def _check_names(options: Phenotypes, sheets: list[Sheet]) -> None:
+def _check_names(options: Phenotypes, sheets: list[Sheet], has_matrix: bool) -> None:
     tables = [sheet.table for sheet in sheets]
     _require(options.covar_name, "--covar-name", tables)
     _require(_where_columns(options), "--where", tables)
-    if options.id_col and not any(
-        table.id_name.upper() == options.id_col.upper() for table in tables
+    # Beside a matrix, the column may be the matrix's alone.
+    named = [table.id_name.upper() for table in tables]
+    if (
+        options.id_col
+        and options.id_col.upper() not in named
+        and not (has_matrix and "IID" in named[0])
     ):
         _require([options.id_col], "--id-col", tables)
     covariates = [name for sheet in sheets for name in sheet.covariates]

@@ -128,5 +128,7 @@ def _table(labels: pa.Table, results: list[dict[str, float]]) -> pa.Table:
     statistics = {name: np.array([r.get(name, np.nan) for r in results], float) for name in names}
     statistics |= {KEY: sort_key(statistics[KEY]), "STATUS": statistics["STATUS"].astype(np.int8)}
     table = stored_table(labels, statistics, names)
-    shapes = pa.array(["null"] * len(table), mask=np.isnan(statistics[KEY]))  # a set has no shape
+    shapes = pa.array(
+        ["null"] * len(table), pa.string(), mask=np.isnan(statistics[KEY])
+    )  # a set has no shape
     return table.append_column(SHAPE, shapes).append_column(ROW, labels[ROW])

@@ -92,7 +92,7 @@ def open_study(inputs: Inputs, sets: Sets | None = None) -> Study:
     genome = Genome(inputs.filters.chr_set)
     selection = _selection(inputs.filters, genome)
     source, trait_sheet = _open_features(inputs)
-    sheets = read_sheets(inputs.phenotypes, trait_sheet, source.samples)
+    sheets = read_sheets(inputs.phenotypes, trait_sheet, source)
     conditions = functools.partial(_conditions, source, genome, inputs.phenotypes.condition)
     cohorts = assemble(source, sheets, inputs.phenotypes, conditions)
     catalogue = source.catalogue(selection)
@@ -171,6 +171,7 @@ def _describe_table(sheet: Sheet, source: Source) -> dict[str, Any]:
     return {
         "path": table.origin,
         "format": table.description,
+        "id_column": table.id_name,
         "rows": len(sheet.everyone),
         "rows_without_features": int(
             np.count_nonzero(~sheet.everyone.contained_in(source.samples))

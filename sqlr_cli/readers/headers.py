@@ -1,18 +1,22 @@
 """Finding the header and the ID columns of a table with a row for each sample."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from sqlr_cli.readers.numbers import numeric_share
+from sqlr_cli.errors import InputError
+from sqlr_cli.readers.numbers import as_mask, numeric_share
 from sqlr_cli.readers.samples import index_in
 from sqlr_cli.readers.text import HEAD_ROWS, Rows
 
 _IID_NAMES = ("IID", "#IID", "ID_2")
 _FID_NAMES = ("FID", "#FID", "ID_1")
 _BODY_ROWS = 10
+_ID_COLUMNS_TRIED = 6
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,41 @@ def find_header(head: Rows, id_col: str | None, known: pa.Array | None) -> Heade
     if _is_data(top[index], known):
         return _headerless(head[index:], index, known)
     names = aligned_names(head, index)
-    return Header(names, len(names), index + 1, 0)
+    return Header(names, len(names), index + 1, _id_column(head[index + 1 :], names, known))
+
+
+def _id_column(body: Rows, names: list[str], known: pa.Array | None) -> int:
+    """The first column, unless it may be row numbers and another column may be the IDs."""
+    body = body[body.widths >= len(names)][:HEAD_ROWS]
+    first = body.column(0)
+    numbers = is_row_count(first) or (not names[0] and are_integers(first))
+    if not numbers or re.search(r"(?i)id$|^id|sample|subject", names[0]):
+        return 0
+    # Without known IDs to go by, a last column is the trait.
+    for index in range(1, min(len(names) - (known is None), _ID_COLUMNS_TRIED)):
+        cells = body.column(index)
+        is_text = numeric_share(cells) < 0.5
+        if len(cells.unique()) < len(cells) or not (is_text or are_integers(cells)):
+            continue
+        if known is not None and count_known(cells, known) < (1 if is_text else len(cells) / 4):
+            continue
+        if cells.equals(first) or (is_text if known is None else not count_known(first, known)):
+            return index
+        raise InputError(
+            f"{body.path}: the sample IDs may be in the first column, or that may only number the "
+            f"rows and '{names[index]}' hold them. Give --id-col, or head the right column IID."
+        )
+    return 0
+
+
+def are_integers(cells: pa.Array) -> bool:
+    return len(cells) > 0 and bool(as_mask(pc.utf8_is_decimal(cells)).all())
+
+
+def is_row_count(cells: pa.Array) -> bool:
+    """Whether the cells count the rows, from 0 or from 1."""
+    counts = ([str(row + first) for row in range(len(cells))] for first in (0, 1))
+    return len(cells) > 0 and cells.to_pylist() in counts
 
 
 def aligned_names(head: Rows, index: int) -> list[str]:

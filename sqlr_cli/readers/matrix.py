@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.errors import InputError
-from sqlr_cli.readers.headers import count_known, find_header
+from sqlr_cli.readers.headers import find_header
 from sqlr_cli.readers.matrix_layout import MatrixLayout, count_ids_down, find_id_row, find_layout
 from sqlr_cli.readers.numbers import cell_kinds, parse_numbers
 from sqlr_cli.readers.samples import Samples, index_in
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import ROW, Batch, Catalogue, Encoding, HeldBlock, Source
 from sqlr_cli.readers.text import Rows, TextFile
+from sqlr_cli.wording import listing
 
 log = logging.getLogger("sqlr")
 
@@ -73,7 +74,7 @@ def open_matrix(path: str, known: Samples, id_col: str | None, orientation: str 
     """Read the samples that are `known`; the others are never parsed."""
     file = TextFile(path)
     header, across = find_id_row(file.head, known.ids)
-    down = count_ids_down(file.head, known.ids)
+    down = count_ids_down(file.head, header, known.ids)
     if not (across or down):
         header = max(0, find_header(file.head, None, None).skip - 1)
     if samples_are_columns(path, across, down, orientation):
@@ -156,15 +157,11 @@ def _read_sample_rows(file: TextFile, known: Samples, id_col: str | None) -> Sou
     body = file.head[header.skip :].without_comments()
     body.require_width(header.width)
     iid = header.iid
-    if header.fid is None and not id_col and iid == 0:  # the IDs may follow a column of row numbers
-        iid = max(range(min(3, header.width)), key=lambda i: count_known(body.column(i), known.ids))
     others = np.array(
         [i for i, name in enumerate(names) if name and i not in (iid, header.fid)], int
     )
-    columns = _numeric_columns(body[:20], others)
-    if len(columns) < len(others):
-        left_out = [names[i] for i in np.setdiff1d(others, columns)]
-        log.info(f"{file.path}: columns of text are not features: {', '.join(left_out[:10])}")
+    columns = _numeric_columns(body[:200], others)
+    note_text_columns(file.path, [names[i] for i in np.setdiff1d(others, columns)])
 
     def read(rows: Rows) -> tuple[pa.Array, pa.Array, np.ndarray]:
         rows = rows.without_comments()
@@ -193,4 +190,9 @@ def _numeric_columns(body: Rows, columns: np.ndarray) -> np.ndarray:
         kind.reshape(len(body), len(columns)).sum(axis=0)
         for kind in cell_kinds(body.block(columns))
     )
-    return columns[numeric >= text]
+    return columns[(numeric > 0) | (text == 0)]
+
+
+def note_text_columns(origin: str, names: list[str]) -> None:
+    if names:
+        log.info(f"{origin}: columns of text are not features: {listing(names)}")

@@ -8,13 +8,14 @@ A few rules serve every layout:
 """
 
 import itertools
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.errors import InputError
-from sqlr_cli.readers.headers import aligned_names, count_known
+from sqlr_cli.readers.headers import aligned_names, are_integers, count_known, is_row_count
 from sqlr_cli.readers.numbers import numeric_share
 from sqlr_cli.readers.samples import index_in
 from sqlr_cli.readers.text import HEAD_ROWS, Rows
@@ -55,8 +56,11 @@ def find_id_row(head: Rows, known: pa.Array) -> tuple[int, int]:
     return best, most
 
 
-def count_ids_down(head: Rows, known: pa.Array) -> int:
-    return max(count_known(head[head.widths > i].column(i), known) for i in range(3))
+def count_ids_down(head: Rows, header: int, known: pa.Array) -> int:
+    """The most sample IDs in a leading column. One that is headed by a sample holds its values."""
+    of_sample = index_in(pa.array(head.row(header)[:3]), known) >= 0
+    columns = [0, *(i for i in range(1, len(of_sample)) if not of_sample[i])]
+    return max(count_known(head[head.widths > i].column(i), known) for i in columns)
 
 
 def find_layout(head: Rows, header: int, known: pa.Array) -> MatrixLayout:
@@ -76,9 +80,10 @@ def find_layout(head: Rows, header: int, known: pa.Array) -> MatrixLayout:
     ]
     samples = sorted(set(range(len(names))) - set(labels))
     labels = [i for i in labels if names[i] or i == 0 or any(body.column(i).to_pylist())]
-    if len(labels) > 1 and not names[0] and _counts_rows(head[skip:][:20]):
-        labels.remove(0)
-    feature = _feature_column(names, labels)
+    # R and pandas put row numbers first. With gaps they may mean something, and are kept.
+    numbered = len(labels) > 1 and labels[0] == 0 and not names[0] and are_integers(body.column(0))
+    feature = _feature_column(names, labels[numbered:])
+    labels = labels[numbered and is_row_count(head[skip:][:20].column(0)) :]
     annotations = [i for i in labels if i != feature]
     return MatrixLayout(names, skip, feature, annotations, samples, stated_rows)
 
@@ -121,14 +126,13 @@ def _plain(name: str) -> str:
     return "".join(filter(str.isalnum, name.lower()))
 
 
+def names_annotation(name: str) -> bool:
+    """Whether a column of numbers describes the features, by its name."""
+    return _plain(name) in _NUMERIC_ANNOTATIONS or bool(re.search(r"(?i)(probe|gene|^|_)id$", name))
+
+
 def _is_annotation(name: str, cells: pa.Array) -> bool:
-    return not name or _plain(name) in _NUMERIC_ANNOTATIONS or numeric_share(cells) < 0.5
-
-
-def _counts_rows(body: Rows) -> bool:
-    """Whether the first column is only the row numbers that R and pandas add."""
-    cells = body.column(0).to_pylist()
-    return cells in ([str(i + first) for i in range(len(cells))] for first in (0, 1))
+    return not name or names_annotation(name) or numeric_share(cells) < 0.5
 
 
 def _feature_column(names: list[str], labels: list[int]) -> int | None:

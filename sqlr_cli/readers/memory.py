@@ -9,7 +9,9 @@ import pyarrow as pa
 from sqlr_cli.errors import InputError
 from sqlr_cli.readers import dosages
 from sqlr_cli.readers.headers import count_known
-from sqlr_cli.readers.matrix import matrix_source, samples_are_columns
+from sqlr_cli.readers.matrix import matrix_source, note_text_columns, samples_are_columns
+from sqlr_cli.readers.matrix_layout import names_annotation
+from sqlr_cli.readers.numbers import numeric_share
 from sqlr_cli.readers.samples import Samples, index_in
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import ROW, Catalogue, HeldBlock, Source
@@ -22,20 +24,30 @@ def open_frame(frame: Any, known: Samples, id_col: str | None, orientation: str 
     origin = "the expr table"
     if getattr(frame, "ndim", 0) != 2 or not hasattr(frame, "select_dtypes"):
         raise InputError("expr must be a path or a pandas DataFrame that is labelled by sample ID.")
-    down, rest = frame_samples(frame, id_col, origin)
     across = Samples.of(origin, [str(name) for name in frame.columns])
-    in_columns, in_rows = (count_known(samples.ids, known.ids) for samples in (across, down))
+    in_columns = count_known(across.ids, known.ids)
+    is_numbered = frame.index.name is None and frame.index.dtype.kind in "iu"
+    if in_columns and is_numbered and orientation != "rows":
+        in_rows = 0
+    else:
+        down, rest = frame_samples(frame, id_col, origin)
+        in_rows = count_known(down.ids, known.ids)
     if samples_are_columns(origin, in_columns, in_rows, orientation):
         is_sample = index_in(across.ids, known.ids) >= 0
-        is_sample |= np.array([dtype.kind in "fiub" for dtype in frame.dtypes], bool)
-        text = frame.loc[:, ~is_sample]
-        labels = {str(name): frame_text(text[name]) for name in text.columns}
-        unnamed = frame.index.name is None and frame.index.dtype.kind == "i"
-        names = labels.pop(next(iter(labels))) if labels and unnamed else None
+        is_sample |= [
+            d.kind in "fiub" and not names_annotation(str(n)) for n, d in frame.dtypes.items()
+        ]
+        labels = {str(name): frame_text(cells) for name, cells in frame.loc[:, ~is_sample].items()}
+        names = labels.pop(next(iter(labels))) if labels and is_numbered else None
         labels = {"FEATURE": names or frame_text(frame.index.to_series()), **labels}
         samples, values = across.take(np.flatnonzero(is_sample)), frame.loc[:, is_sample]
     else:
-        samples, values = down, rest.select_dtypes(["number", "bool"]).T
+        is_text = [
+            c.dtype.kind not in "fiub" and numeric_share(frame_text(c)) == 0
+            for _, c in rest.items()
+        ]
+        note_text_columns(origin, [str(name) for name in rest.columns[is_text]])
+        samples, values = down, rest.loc[:, ~np.array(is_text, bool)].T
         labels = {"FEATURE": frame_text(values.index.to_series())}
     matrix = np.ascontiguousarray(_as_floats(values, origin))
     return matrix_source("matrix in memory", (), samples, [(pa.table(labels), matrix)])

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from sqlr_cli.errors import InputError
 from sqlr_cli.readers.chromosomes import Genome
+from sqlr_cli.readers.headers import count_known
 from sqlr_cli.readers.numbers import numeric_share, parse_numbers
 from sqlr_cli.readers.samples import Samples, index_in
 from sqlr_cli.readers.tables import TableReader
@@ -33,15 +34,18 @@ def read_kinship(path: str, known: Samples, in_order: bool) -> tuple[Samples, np
     file = TextFile(path)
     first = file.head.row(0)
     has_header = numeric_share(first[:1]) != 1 or numeric_share(first) < 1
-    has_header |= len(file.head) > 1 and file.head.widths[1] == len(first) + 1 > 2
+    has_header |= len(first) > 2 and 2 * count_known(first, known.ids) > len(first)
     check_kinship_size(len(first) - 1)
-    row_names = int(has_header and file.head.row(min(1, len(file.head) - 1))[0] in first[:2])
+    second = file.head.row(min(1, len(file.head) - 1))
+    row_names = int(has_header and (len(second) > len(first) or second[0] == first[1 % len(first)]))
 
     def numbers(rows: Rows) -> list[np.ndarray]:
         return [_row_of_numbers(rows, row, row_names) for row in range(len(rows))]
 
     rows = [row for part in file.map(numbers, int(has_header)) for row in part]
-    check_kinship_size(n := len(rows))
+    if (n := len(rows)) and len(rows[0]) not in (1, n):
+        raise InputError(f"{path} has {n:,} rows of {len(rows[0]):,} values, so it is not square.")
+    check_kinship_size(n)
     samples = (
         Samples.of(path, first[-n:]) if has_header else _kinship_samples(path, known, in_order)
     )

@@ -86,7 +86,7 @@ class TableReader:
         columns = {name: frame_text(cells) for name, cells in chosen.items()}
         rows = np.arange(1, len(frame) + 1)
         has_id_col = self.id_col in [*frame.columns, *frame.index.names]
-        id_name = self.id_col if self.id_col and has_id_col else ""
+        id_name = self.id_col if self.id_col and has_id_col else "IID"
         return Table(
             samples, names, columns, rows, "in memory", "row", id_name=id_name, factors=factors
         )
@@ -152,6 +152,11 @@ def frame_samples(frame: Any, id_col: str | None, origin: str) -> tuple[Samples,
     by_upper = {str(name).upper().lstrip("#"): name for name in frame.columns}
     iid = id_col if id_col in frame.columns else by_upper.get("IID")
     fid = None if iid == id_col else by_upper.get("FID")
+    if iid is None and frame.index.name is None and frame.index.dtype.kind in "iu":
+        raise InputError(
+            f"{origin} has no column IID, and its index only numbers the rows. Give id_col, or put "
+            "the IDs in the index; if those numbers are the IDs, name it with rename_axis('IID')."
+        )
     if iid is None:
         return Samples.of(origin, frame_text(frame.index.to_series())), frame
     families = None if fid is None else frame_text(frame[fid])

@@ -36,7 +36,8 @@ def preview(record: Record) -> str:
     count = f"{features['selected']:,}" if features["exact"] else f"about {features['selected']:,}"
     lines = [("Format", f"{inputs['format']}: {listing([f['path'] for f in inputs['files']])}")]
     lines += [
-        ("Table", f"{t['path']}: {t['rows']:,} rows, {t['format']}") for t in inputs["tables"]
+        ("Table", f"{t['path']}: {t['rows']:,} rows, {t['format']}" + _id_column(t))
+        for t in inputs["tables"]
     ]
     cost = f"{_duration(forecast['seconds'])} and {forecast['memory_mb']:,.0f} MB of memory"
     return _aligned([
@@ -55,6 +56,10 @@ def _duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def _id_column(table: Record) -> str:
+    return f", IDs in {table['id_column']}" if table["id_column"] else ""
 
 
 def _lost(lost: dict[str, int]) -> str:

@@ -39,7 +39,7 @@ def fit_for_curves(
 ) -> Fit:
     """`scored`, redone for the features that have wild values or a strong line."""
     fit = _without_strong_lines(model, columns, scored)
-    if sieve.may_be_wild:
+    if not sieve.is_genotype:
         wild = wild_values(values)
         if len(rows := np.flatnonzero(wild.any(axis=1))):
             tame = sieve.columns(np.where(wild[rows], np.nan, values[rows]))

@@ -75,9 +75,10 @@ class JointModels:
         allowed = self._candidates.free_of(self._first + feature)
         model = self._fit(Growth(basis, self._candidates, allowed=allowed, cross=cross))
         scanner = QuantitativeScanner(model, view, line_only)
-        others = np.delete(self._lines, feature, axis=0)
-        scanner.dosage_sieve = _with_products(scanner.dosage_sieve, others)
-        scanner.continuous_sieve = _with_products(scanner.continuous_sieve, others)
+        own = standardise(self._unique[feature] @ self._basis)
+        products = own * np.delete(self._lines, feature, axis=0)
+        scanner.dosage_sieve = _given_others(scanner.dosage_sieve, own, products)
+        scanner.continuous_sieve = _given_others(scanner.continuous_sieve, own, products)
         return scanner
 
 
@@ -89,16 +90,21 @@ def _drop_direction(direction: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return rows[:-1] - np.outer(mirror[:-1], mirror @ rows)
 
 
-def _with_products(sieve: Sieve, others: np.ndarray) -> Sieve:
-    if not len(others):
+def _given_others(sieve: Sieve, own: np.ndarray, products: np.ndarray) -> Sieve:
+    """`own` is the part of the feature that the others do not predict.
+
+    Products, and the curves of a continuous feature, are made from it alone. The rest of the
+    feature would find curves and interactions of the others that their model has missed.
+    """
+    if not len(products):
         return sieve
-    size, after = sieve.levels.ends[-1], 2 + len(others)
+    size, after = sieve.levels.ends[-1], 2 + len(products)
 
     def fill(values: np.ndarray, out: np.ndarray) -> None:
-        own = np.empty((len(values), size, values.shape[1]))
-        sieve.fill(values, own)
-        out[:, 1], out[:, after:] = own[:, 1], own[:, 2:]
-        np.multiply(out[:, :1], others, out=out[:, 2:after])
+        curves = np.empty((len(values), size, values.shape[1]))
+        sieve.fill(values if sieve.is_genotype else np.where(np.isnan(values), np.nan, own), curves)
+        out[:, 1], out[:, after:] = curves[:, 1], curves[:, 2:]
+        np.multiply(~np.isnan(values)[:, None], products, out=out[:, 2:after])
 
-    levels = Levels((1, 2, after, size + len(others)), _WEIGHTS)
+    levels = Levels((1, 2, after, size + len(products)), _WEIGHTS)
     return dataclasses.replace(sieve, levels=levels, fill=fill)

@@ -89,6 +89,16 @@ def fit_logistic(cases: np.ndarray, terms: np.ndarray, logits: np.ndarray) -> Lo
     return model
 
 
+def fit_with_line(
+    model: LogisticModel, used: np.ndarray, line: np.ndarray
+) -> tuple[LogisticModel, float]:
+    """The model of the `used` samples with one more term, and that term's coefficient."""
+    terms, logits = model.terms[:, used], model.logits[used]
+    both = fit_logistic(model.cases[used], np.vstack([terms, line / np.linalg.norm(line)]), logits)
+    rest = project_off(orthonormalise(terms)[0], line)
+    return both, float((both.logits - logits) @ rest / max(rest @ rest, 1e-300))
+
+
 def fit_case_control(
     cases: np.ndarray, covariates: Sequence[Covariate]
 ) -> tuple[LogisticModel, LogisticModel, list[str]]:

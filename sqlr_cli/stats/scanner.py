@@ -27,9 +27,12 @@ _MIN_WHITENED_COLUMNS = 512  # to repay a pass over the whitening matrix
 
 @dataclass(frozen=True)
 class Fits:
-    """Of the linear test, of P and of P_NONLIN. `unit` is as in `Columns`."""
+    """The linear test, for one unit of the line, and the fits behind P and P_NONLIN.
 
-    linear: Fit
+    `unit` is as in `Columns`.
+    """
+
+    linear: Statistics
     scored: Fit
     curved: Fit
     n: np.ndarray
@@ -37,11 +40,10 @@ class Fits:
 
     @classmethod
     def joined(cls, parts: list["Fits"]) -> "Fits":
-        tables = zip(
-            *((p.linear.table, p.scored.table, p.curved.table, p.n, p.unit) for p in parts)
-        )
-        linear, scored, curved, n, unit = (np.concatenate(t, axis=-1) for t in tables)
-        return cls(Fit(linear), Fit(scored), Fit(curved), n, unit)
+        linear = {name: np.concatenate([p.linear[name] for p in parts]) for name in parts[0].linear}
+        arrays = zip(*((p.scored.table, p.curved.table, p.n, p.unit) for p in parts))
+        scored, curved, n, unit = (np.concatenate(same, axis=-1) for same in arrays)
+        return cls(linear, Fit(scored), Fit(curved), n, unit)
 
 
 class Scanner(abc.ABC):
@@ -67,10 +69,6 @@ class Scanner(abc.ABC):
 
     @abc.abstractmethod
     def _from_columns(self, values: np.ndarray, sieve: Sieve, columns: Columns) -> Fits: ...
-
-    @abc.abstractmethod
-    def _linear_test(self, fits: Fits) -> Statistics:
-        """BETA_LIN and SE_LIN for one unit of the line, F_LIN, LOG_P_LIN, and any BETA_DOM."""
 
     @staticmethod
     def pack_together(scanners: list["Scanner"]) -> None:
@@ -122,7 +120,7 @@ class Scanner(abc.ABC):
 
     def _tests(self, fits: Fits, levels: Levels) -> Statistics:
         levels = LINE if self.line_only else levels
-        best, linear = best_level(fits.scored, levels), self._linear_test(fits)
+        best, linear = best_level(fits.scored, levels), fits.linear
         reasons = [
             (fits.n < 3, Status.too_few_samples),
             (fits.unit == 0, Status.constant),
@@ -151,8 +149,13 @@ class Scanner(abc.ABC):
         return fits.n * share
 
 
-def heterozygote_departure(fit: Fit) -> np.ndarray:
-    return fit.components[1] / np.where(fit.pivots[1] > 0, fit.pivots[1], np.nan)
+def heterozygote_departure(fit: Fit, scale: float = 1.0) -> Statistics:
+    """BETA_DOM, if the linear test's fit is of a genotype."""
+    if fit.size == 1:
+        return {}
+    return {
+        "BETA_DOM": scale * fit.components[1] / np.where(fit.pivots[1] > 0, fit.pivots[1], np.nan)
+    }
 
 
 class QuantitativeScanner(Scanner):
@@ -164,19 +167,18 @@ class QuantitativeScanner(Scanner):
         self, fits: list[Fit], n: np.ndarray, unit: np.ndarray
     ) -> tuple[Fits, np.ndarray]:
         linear, scored = fits
-        return Fits(linear, scored, scored, n, unit), curvature.has_strong_line(self.model, scored)
+        return Fits(self._f_test(linear), scored, scored, n, unit), curvature.has_strong_line(
+            self.model, scored
+        )
 
     def _from_columns(self, values: np.ndarray, sieve: Sieve, columns: Columns) -> Fits:
         lines = columns.values[:, : sieve.linear_size]
         linear = fit_columns(self.model.linear, lines, columns.missing)
         scored = fit_columns(self.model.scored, columns.values, columns.missing)
         curved = curvature.fit_for_curves(self.model, sieve, values, columns, scored)
-        return Fits(linear, scored, curved, columns.n, columns.unit)
+        return Fits(self._f_test(linear), scored, curved, columns.n, columns.unit)
 
-    def _linear_test(self, fits: Fits) -> Statistics:
-        slope, se, f, log_p = f_test(fits.linear)
-        sd = self.model.trait_sd
-        results = {"BETA_LIN": sd * slope, "SE_LIN": sd * se, "F_LIN": f, "LOG_P_LIN": log_p}
-        if fits.linear.size == 2:
-            results["BETA_DOM"] = sd * heterozygote_departure(fits.linear)
-        return results
+    def _f_test(self, fit: Fit) -> Statistics:
+        (slope, se, f, log_p), sd = f_test(fit), self.model.trait_sd
+        line = {"BETA_LIN": sd * slope, "SE_LIN": sd * se, "F_LIN": f, "LOG_P_LIN": log_p}
+        return line | heterozygote_departure(fit, sd)

@@ -32,16 +32,17 @@ class Columns:
 
 @dataclass(frozen=True)
 class Sieve:
-    """`fill` writes the curves of values [feature, sample] to out[feature, 1:, sample].
-
-    The F-test fits the first `linear_size` columns.
-    """
+    """`fill` writes the curves of values [feature, sample] to out[feature, 1:, sample]."""
 
     levels: Levels
     fill: Callable[[np.ndarray, np.ndarray], None]
-    linear_size: int
-    may_be_wild: bool
+    is_genotype: bool
     imputes: bool = False  # a missing value takes each column's mean, and drops no sample
+
+    @property
+    def linear_size(self) -> int:
+        """The columns that the linear test fits: a genotype's second gives BETA_DOM."""
+        return 2 if self.is_genotype else 1
 
     def columns(self, values: np.ndarray) -> Columns:
         values = np.ascontiguousarray(values, float)
@@ -63,5 +64,5 @@ def _fill_hidden_layer(values: np.ndarray, out: np.ndarray) -> None:
     fill_directions(values, out, out.shape[1] - DIRECTIONS)
 
 
-DOSAGE_SIEVE = Sieve(GENOTYPE, fill_heterozygosity, linear_size=2, may_be_wild=False)
-CONTINUOUS_SIEVE = Sieve(CONTINUOUS, _fill_hidden_layer, linear_size=1, may_be_wild=True)
+DOSAGE_SIEVE = Sieve(GENOTYPE, fill_heterozygosity, is_genotype=True)
+CONTINUOUS_SIEVE = Sieve(CONTINUOUS, _fill_hidden_layer, is_genotype=False)
