@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from sqlr_cli.options import ScanRequest, ScreenRequest, from_keywords
+from sqlr_cli.keywords import from_keywords
+from sqlr_cli.options import ScanRequest, ScreenRequest
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,17 +1,14 @@
 """A run's options, in groups, checked before any work starts. The CLI and the API share them."""
 
-import dataclasses
-import difflib
 import math
 import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlr_cli.errors import InputError
-
-T = TypeVar("T")
+from sqlr_cli.keywords import as_arguments
 
 FEATURE_OPTIONS = ("bfile", "pfile", "vcf", "bgen", "expr", "genotypes")
 _GENOTYPE_FILTERS = ("chr", "region", "maf", "mac", "min_info")
@@ -22,7 +19,6 @@ _NOT_TOGETHER = {
     "train": ("kinship", "loco_predictions", "shard"),
     "loco_predictions": ("kinship", "expr"),
 }
-_COMMA_LISTS = ("pheno_name", "covar_name", "categorical", "condition", "chr")
 
 
 def flag(name: str) -> str:
@@ -222,6 +218,10 @@ class ScanRunning(Running):
     scheduler: str | None = None
 
     @property
+    def is_in_parts(self) -> bool:
+        return self.resume or self.shard is not None
+
+    @property
     def shard_index(self) -> int:
         return parse_shard(self.shard)[0]
 
@@ -316,67 +316,3 @@ class Simulation:
         _check_range(self, "min_maf", 0, 0.5)
         _check_range(self, "max_maf", self.min_maf, 0.5)
         _check_range(self, "seed", 0)
-
-
-def from_keywords(kind: type[T], keywords: dict[str, Any]) -> T:
-    """Sort flat keywords into the groups of a request."""
-    known = list(_defaults(kind))
-    for name in keywords.keys() - known:
-        hint = "".join(f" Did you mean '{n}'?" for n in difflib.get_close_matches(name, known, 1))
-        raise TypeError(f"There is no option '{name}'.{hint}")
-    return _build(kind, keywords)
-
-
-def _build(kind: Any, keywords: dict[str, Any]) -> Any:
-    values = {}
-    for field in dataclasses.fields(kind):
-        if dataclasses.is_dataclass(field.type):
-            values[field.name] = _build(field.type, keywords)
-        elif (value := keywords.get(field.name)) is not None:
-            values[field.name] = (
-                _as_texts(field.name, value) if field.default == () else _plain(value)
-            )
-    return kind(**values)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return value.item() if getattr(value, "shape", None) == () else value  # a NumPy scalar
-
-
-def _as_texts(name: str, value: Any) -> tuple[str, ...]:
-    """One value or several. A single text lists names with commas; a list keeps its commas."""
-    if isinstance(value, dict):
-        return tuple(f"{column}={wanted}" for column, wanted in value.items())
-    if isinstance(value, str) and name in _COMMA_LISTS:
-        value = filter(None, map(str.strip, value.split(",")))
-    items = [value] if isinstance(value, str | os.PathLike | int) else list(value)
-    if not all(isinstance(_plain(item), str | int) for item in items):
-        hint = " Arrays go to genotypes=." if name in FEATURE_OPTIONS else ""
-        raise InputError(f"{name} takes text, or a list of texts.{hint}")
-    texts = [str(_plain(item)) for item in items]
-    return tuple(dict.fromkeys(texts) if name in _COMMA_LISTS else texts)
-
-
-def _defaults(kind: Any) -> dict[str, Any]:
-    defaults: dict[str, Any] = {}
-    for field in dataclasses.fields(kind):
-        nested = dataclasses.is_dataclass(field.type)
-        defaults |= _defaults(field.type) if nested else {field.name: field.default}
-    return defaults
-
-
-def as_arguments(group: Any) -> dict[str, Any]:
-    """The options that differ from their defaults, fit for JSON. Data in memory are not shown."""
-    arguments: dict[str, Any] = {}
-    for field in dataclasses.fields(group):
-        value = getattr(group, field.name)
-        if dataclasses.is_dataclass(field.type):
-            arguments |= as_arguments(value)
-        elif field.default == () or value is None or isinstance(value, str | int | float):
-            if value != field.default:
-                arguments[field.name] = list(value) if isinstance(value, tuple) else value
-        else:
-            arguments[field.name] = "(in memory)"
-    return arguments

@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,12 +22,10 @@ class Workers:
     client: Any = None
     folder: Path = Path()
 
-    def run(
-        self, job: Job, tasks: Sequence[Any], unit: str, sizes: Sequence[int]
-    ) -> Generator[Any, None, None]:
-        """The tasks' results, as they finish. Progress counts their `sizes`."""
+    def run(self, job: Job, tasks: Sequence[Any], unit: str, sizes: Sequence[int]) -> list[Any]:
+        """The tasks' results, in the order they finish. Progress counts their `sizes`."""
         with self.holding(job, len(tasks)) as run:
-            yield from run(tasks, unit, sizes)
+            return list(run(tasks, unit, sizes))
 
     @contextlib.contextmanager
     def holding(self, job: Job, most: int) -> Iterator[Run]:

@@ -10,7 +10,8 @@ import numpy as np
 import sqlr_cli
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.jobs.study import FILE_OPTIONS, Study, input_paths
-from sqlr_cli.options import FEATURE_OPTIONS, ScanRequest, as_arguments
+from sqlr_cli.keywords import as_arguments
+from sqlr_cli.options import FEATURE_OPTIONS, ScanRequest
 
 _READ_WHOLE = 1 << 26
 _PIECES = 256  # of a larger file, evenly spaced

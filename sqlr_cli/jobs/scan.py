@@ -2,10 +2,12 @@
 
 import contextlib
 import dataclasses
+import itertools
 import logging
 from collections import Counter
-from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from sqlr_cli.execution.cluster import connected
 from sqlr_cli.execution.resources import allotted_cpus, limited_to
@@ -18,9 +20,10 @@ from sqlr_cli.jobs.scan_plan import BlockReport, ScanPlan
 from sqlr_cli.jobs.scan_setup import ScanSetup, check_traits, set_up
 from sqlr_cli.jobs.shards import deliver_shard, shard_blocks
 from sqlr_cli.jobs.study import Study, open_with_targets
-from sqlr_cli.options import ScanRequest
+from sqlr_cli.options import ScanRequest, Training
 from sqlr_cli.results import files
 from sqlr_cli.results.record import Stopwatch, new_record
+from sqlr_cli.results.store import Ranking
 
 log = logging.getLogger("sqlr")
 
@@ -35,38 +38,40 @@ def run_scan(request: ScanRequest) -> list[Result]:
         client = stack.enter_context(connected(running.scheduler)) if running.scheduler else None
         space = stack.enter_context(files.workspace(targets[0], resumable=running.resume))
         setup = set_up(study, request)
-        fingerprint = ""
-        if running.resume or running.shard:
-            fingerprint = scan_fingerprint(request, study, setup.cohorts)
+        identity = scan_fingerprint(request, study, setup.cohorts) if running.is_in_parts else ""
         if running.resume:
-            space.continue_if(resume_fingerprint(fingerprint, request, study, setup.other_files))
+            space.continue_if(resume_fingerprint(identity, request, study, setup.other_files))
         workers = Workers(threads, running.quiet, client, space.folder)
         scanning = dataclasses.replace(workers, count=forecast(study, request, threads).workers)
-        reports = _test_blocks(setup, request, scanning, space.folder)
+        reports = _test_blocks(setup, request, scanning)
         if not request.training.train:
             setup.blocks.clear()  # their labels make room for the ranking
-        results = []
-        for trait, target in enumerate(targets):
+
+        def deliver(trait: int, target: str | None) -> Result:
             record = _record(request, study, setup, trait, reports)
             runs = [space.folder / name for report in reports for name in report.runs[trait]]
             output = dataclasses.replace(request.output, out=target)
             if running.shard:
-                results.append(deliver_shard(runs, record, fingerprint, output, space, stopwatch))
-                continue
-            ranking, trained = ranking_of(runs, record), {}
-            if request.training.train:
-                from sqlr_cli.jobs.training import train_best  # compiles a kernel of its own
+                return deliver_shard(runs, record, identity, output, space, stopwatch)
+            ranking = ranking_of(runs, record)
+            trained = _train(setup, trait, ranking, request.training, workers)
+            return deliver_ranked(ranking, record, output, space, stopwatch, trained)
 
-                trained = train_best(
-                    setup.testers[trait], setup.blocks, ranking, request.training, workers
-                )
-            results.append(deliver_ranked(ranking, record, output, space, stopwatch, trained))
-    return results
+        return list(itertools.starmap(deliver, enumerate(targets)))
 
 
-def _test_blocks(
-    setup: ScanSetup, request: ScanRequest, workers: Workers, folder: Path
-) -> list[BlockReport]:
+def _train(
+    setup: ScanSetup, trait: int, ranking: Ranking, options: Training, workers: Workers
+) -> dict[str, np.ndarray]:
+    if not options.train:
+        return {}
+    from sqlr_cli.jobs.training import train_best  # compiles a kernel of its own
+
+    return train_best(setup.testers[trait], setup.blocks, ranking, options, workers)
+
+
+def _test_blocks(setup: ScanSetup, request: ScanRequest, workers: Workers) -> list[BlockReport]:
+    folder = workers.folder
     numbers = shard_blocks([block.size for block in setup.blocks], request.running.shard)
     saved = (BlockReport.saved(folder, number) for number in numbers if request.running.resume)
     reports = {report.number: report for report in saved if report}
@@ -74,10 +79,8 @@ def _test_blocks(
         log.info(f"Resuming: {len(reports):,} of {len(numbers):,} blocks are done.")
     tasks = [(number, setup.blocks[number]) for number in numbers if number not in reports]
     unit, sizes = "sets" if request.method.sets else "features", [block.size for _, block in tasks]
-    with contextlib.closing(
-        workers.run(ScanPlan(setup.testers, folder), tasks, unit, sizes)
-    ) as done:
-        reports |= {report.number: report for report in done}
+    finished = workers.run(ScanPlan(setup.testers, folder), tasks, unit, sizes)
+    reports |= {report.number: report for report in finished}
     return [reports[number] for number in numbers]
 
 

@@ -14,7 +14,8 @@ from sqlr_cli.cohort.assembly import assemble
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.sheets import Sheet, read_sheets, read_trait_sheet
 from sqlr_cli.errors import InputError
-from sqlr_cli.options import Features, Filters, Inputs, ScanRequest, ScreenRequest, as_arguments
+from sqlr_cli.keywords import as_arguments
+from sqlr_cli.options import Features, Filters, Inputs, ScanRequest, ScreenRequest
 from sqlr_cli.readers.bed import open_bed
 from sqlr_cli.readers.bgen import open_bgen
 from sqlr_cli.readers.chromosomes import Genome

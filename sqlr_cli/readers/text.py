@@ -24,6 +24,7 @@ HEAD_ROWS = 300  # a header, and any title above it, must lie within these
 _CHUNK_CHARACTERS = 1 << 22
 _MIN_FIRST_LINES = 20
 _MAX_QUOTED_LINES = 100
+_OPEN = 'a field opens with a quote (") that never closes. Remove or close it.'
 _DELIMITER_NAMES = {"\t": "tabs", ",": "commas", ";": "semicolons", WHITESPACE: "spaces"}
 
 
@@ -114,7 +115,9 @@ class TextFile:
 
     def _split(self, text: str, first_line: int) -> Rows:
         if self._quotes and '"' in text:
-            return _split_quoted(self.path, text, first_line, self.delimiter)
+            if '"' in (plain := _without_idle_quotes(text, self.delimiter)):
+                return _split_quoted(self.path, text, first_line, self.delimiter)
+            text = plain
         lines = pc.split_pattern(pa.array([text]), "\n").values
         filled = pc.binary_length(pc.ascii_trim(lines, self.delimiter + " \t\x1a")).to_numpy() > 0
         if self.delimiter == WHITESPACE:
@@ -187,6 +190,13 @@ def _find_delimiter(text: str) -> str:
     return WHITESPACE
 
 
+def _without_idle_quotes(text: str, delimiter: str) -> str:
+    """R quotes every name. Where no quote protects anything, Arrow can split, which is faster."""
+    ends = re.escape(" \t\n" if delimiter == WHITESPACE else delimiter + "\n")
+    content = f'[^"{ends}]' + ("+" if delimiter == WHITESPACE else "*")
+    return re.sub(f'"(?<![^{ends}]")({content})"(?![^{ends}])', r"\1", text)
+
+
 def _split_quoted(path: str, text: str, first_line: int, delimiter: str) -> Rows:
     lines: Iterable[str] = io.StringIO(text)
     if delimiter == WHITESPACE:
@@ -196,9 +206,6 @@ def _split_quoted(path: str, text: str, first_line: int, delimiter: str) -> Rows
         return _from_lists(path, ((first_line + reader.line_num - 1, row) for row in reader))
     except csv.Error as error:
         raise InputError(f"{path}, above line {first_line + reader.line_num}: {_OPEN}") from error
-
-
-_OPEN = 'a field opens with a quote (") that never closes. Remove or close it.'
 
 
 def _from_lists(path: str, numbered: Iterable[tuple[int, Sequence[str]]]) -> Rows:

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlr_cli
 from sqlr_cli.execution.resources import peak_memory_mb
-from sqlr_cli.options import as_arguments
+from sqlr_cli.keywords import as_arguments
 
 FORMAT_VERSION = 1
 
