@@ -79,13 +79,16 @@ def test_merge_names_a_bad_shard(study, options, tmp_path):
         )
 
 
-def test_shards_of_the_first_format_still_merge(tmp_path):
+def test_files_of_the_first_format_still_open(tmp_path):
     stored = ROOT / "tests" / "stored"
     assert (
         invoke("merge", *stored.glob("format1-*.shard"), "--out", tmp_path / "out.tsv").exit_code
         == 0
     )
     assert (tmp_path / "out.tsv").read_bytes() == (stored / "format1.tsv").read_bytes()
+    exported = invoke("export", stored / "format1.tsv", "--format", "ldsc", "--out", tmp_path / "ldsc")
+    assert exported.exit_code == 0
+    assert "snp334\tA\tG\t500\t" in (tmp_path / "ldsc").read_text()
 
 
 @pytest.fixture

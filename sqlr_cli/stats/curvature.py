@@ -15,6 +15,8 @@ from sqlr_cli.stats.sieves import Columns, Sieve
 
 _STRONG = 0.2  # n R2^2: about the noncentrality that scoring can lend to a curve
 _FULL_DISTORTION = 0.05  # a nearly normal trait is hardly bent, and needs a stronger line
+_CERTAIN_LINE = 30.0  # a chi-square that chance gives once in twenty million
+_SMALL_P = 1e-3
 _SLOPE_ROUNDS = 12
 _SLOPE_TOLERANCE = 0.2  # the line that may remain, in standard errors
 _TAIL_SHARE = 0.02
@@ -38,22 +40,30 @@ def fit_for_curves(
     model: NullModel, sieve: Sieve, values: np.ndarray, columns: Columns, scored: Fit
 ) -> Fit:
     """`scored`, redone for the features that have wild values or a strong line."""
-    fit = _without_strong_lines(model, columns, scored)
+    fit = _without_strong_lines(model, columns, scored, sieve.levels)
     if not sieve.is_genotype:
         wild = wild_values(values)
         if len(rows := np.flatnonzero(wild.any(axis=1))):
             tame = sieve.columns(np.where(wild[rows], np.nan, values[rows]))
             refit = fit_columns(model.scored, tame.values, tame.missing)
-            fit.table[:, rows] = _without_strong_lines(model, tame, refit).table
+            fit.table[:, rows] = _without_strong_lines(model, tame, refit, sieve.levels).table
     return fit
 
 
-def _without_strong_lines(model: NullModel, columns: Columns, scored: Fit) -> Fit:
+def _without_strong_lines(model: NullModel, columns: Columns, scored: Fit, levels: Levels) -> Fit:
     table = scored.table.copy()
     if len(rows := np.flatnonzero(has_strong_line(model, scored))):
         strong = columns.take(rows)
         responses = scores_without_line(model, strong.values[:, 0])
-        table[:, rows] = fit_columns(model.scored, strong.values, strong.missing, responses).table
+        refit = fit_columns(model.scored, strong.values, strong.missing, responses)
+        plain = Fit(scored.table[:, rows])
+        # Taking out a line that is only chance bends a skewed trait in turn. So while the line is
+        # in doubt, a small p-value must hold both ways.
+        in_doubt = plain.nu * line_share(plain) < _CERTAIN_LINE
+        bound = np.minimum(log_p_curved(plain, levels), np.log(_SMALL_P))
+        table[:, rows] = np.where(
+            in_doubt & (log_p_curved(refit, levels) < bound), plain.table, refit.table
+        )
     return Fit(table)
 
 
