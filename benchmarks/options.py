@@ -47,7 +47,7 @@ CASES = [
     Case("option: 23,457 x 151,003", PLINK, bed(*SIZE)),
     Case("option: the same, from Python", PLINK, api),
     Case("option: no covariates", PLINK, bed(*SIZE, covariates=0)),
-    Case("option: 60 covariates", PLINK, bed(*SIZE, covariates=60)),
+    Case("option: 60 covariates, 23,457 x 40,009", PLINK, bed(23_457, 40_009, covariates=60)),
     Case("option: MAF below 1%", PLINK, bed(*SIZE, min_maf=0.0001, max_maf=0.01)),
     Case("option: MAF above 30%", PLINK, bed(*SIZE, min_maf=0.3)),
     Case("option: --maf 0.2 --geno 0.1", PLINK, bed(*SIZE, "--maf", 0.2, "--geno", 0.1)),

@@ -22,7 +22,9 @@ def traits(**settings):
         folder = genotypes(50_000, 100_000, traits=20, **settings)
         given = ["--bfile", folder / "cohort"]
         ours = sqlr(folder, *given, "--pheno-name", TWENTY, out=f"{OUT}-{{trait}}.tsv")
-        return ours, glm(folder, *given)
+        return ours, scaled(glm(folder, *given, "--chr", "1-2"), 11) if settings else glm(
+            folder, *given
+        )
 
     return prepare
 
@@ -69,7 +71,12 @@ CASES = [
         True,
     ),
     Case("traits: 20 complete, 50,000 x 100,000", PLINK, traits(), 2),
-    Case("traits: 20, each without its own 5%", PLINK, traits(missing_trait=0.05), 4),
+    Case(
+        "traits: 20, each without its own 5%",
+        f"{PLINK}, 11 x two chromosomes",
+        traits(missing_trait=0.05),
+        4,
+    ),
     Case("workers: two, scanning only", "one worker", lambda: (scanning(2), scanning(1)), 1.7),
     Case(
         "workers: two on Dask, scanning only",

@@ -86,7 +86,9 @@ def test_files_of_the_first_format_still_open(tmp_path):
         == 0
     )
     assert (tmp_path / "out.tsv").read_bytes() == (stored / "format1.tsv").read_bytes()
-    exported = invoke("export", stored / "format1.tsv", "--format", "ldsc", "--out", tmp_path / "ldsc")
+    exported = invoke(
+        "export", stored / "format1.tsv", "--format", "ldsc", "--out", tmp_path / "ldsc"
+    )
     assert exported.exit_code == 0
     assert "snp334\tA\tG\t500\t" in (tmp_path / "ldsc").read_text()
 

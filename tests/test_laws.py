@@ -40,13 +40,16 @@ def test_the_best_level_has_the_law_that_brute_force_finds(dfs, weights, nu):
         assert log_p[0] == pytest.approx(np.log((shares >= cutoffs).any(axis=1).mean()), abs=0.02)
 
 
-def test_the_far_tail_matches_a_direct_integral():
-    nu, t, weights = 460, 5e-8, (0.7, 0.3)
+@pytest.mark.parametrize(("nu", "t"), [(460, 5e-8), (50_000, 1e-5), (30, 5e-8)])
+def test_the_far_tail_matches_a_direct_integral(nu, t):
+    weights = (0.7, 0.3)
     first, second = (stats.beta.isf(w * t, d / 2, (nu - d) / 2) for d, w in zip((1, 2), weights))
     beyond = stats.beta.isf(weights[1] * t * (np.arange(5000) + 0.5) / 5000, 1, (nu - 2) / 2)
     assert beyond.min() > second
     direct = weights[0] + weights[1] * stats.beta.cdf(first / beyond, 0.5, 0.5).mean()
     assert rho(np.array([t]), (1, 2), weights, nu)[0] == pytest.approx(direct, rel=2e-3)
+    tabulated = log_p_of_best(np.log([t]), (1, 2), weights, np.array([nu]))[0]
+    assert tabulated == pytest.approx(np.log(t * direct), abs=0.005)
 
 
 @pytest.mark.parametrize(("dfs", "weights"), LEVELS)

@@ -49,6 +49,7 @@ def problem(kind, bound_m=10.0):
     x = {"values": rng.normal(size=(1, 203)), "calls": rng.binomial(2, 0.4, (1, 203)) * 1.0}
     x = to_unit_range(x.get(kind, rng.normal(size=(3, 203))))
     start = spread_start(UNITS, bound_m) if len(x) == 1 else random_start(rng, UNITS, 3, bound_m)
+    start[: UNITS + 1] /= UNITS  # within every V that is tried
     return x, standardise(3 * x[0] ** 2 + x[-1] + 0.3 * rng.normal(size=203)), start
 
 

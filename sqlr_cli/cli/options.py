@@ -111,7 +111,7 @@ SCAN = [
     _training("--hidden-units", "R", "Default: floor(sqrt(samples)).", type=int),
     _training("--train-v", "V", "The bound on the output weights. Default: 1000.", type=float),
     _training("--train-m", "M", "The bound on a unit's weights. Default: 10.", type=float),
-    _training("--train-steps", "N", "Default: 30,000; 3,000 with --given-others.", type=int),
+    _training("--train-steps", "N", "Default: 30,000.", type=int),
     _training("--train-step-size", "C", "Step k is C / log(e + k). Default: 0.8; 0.1.", type=float),
     THREADS,
     _running("--shard", "I/N", "Do part I of N, for sqlr merge."),

@@ -21,7 +21,7 @@ from sqlr_cli.stats.basis import standardise
 from sqlr_cli.stats.network import AloneTest, GivenOthersTest, Recipe, trained_statistics
 
 _ALONE = Recipe(steps=30_000, step_size=0.8)
-_GIVEN_OTHERS = Recipe(steps=3_000, step_size=0.1)
+_GIVEN_OTHERS = Recipe(steps=30_000, step_size=0.1)
 _TASKS_PER_WORKER = 4
 
 

@@ -102,10 +102,10 @@ def spread_start(units: int, bound_m: float) -> np.ndarray:
 
 
 def random_start(rng: np.random.Generator, units: int, inputs: int, bound_m: float) -> np.ndarray:
-    """Hidden weights of random direction at a share of their bound, and small output weights."""
+    """Hidden weights of random direction at a share of their bound, and normal output weights."""
     hidden = rng.normal(size=(units, inputs + 1))
     hidden *= 0.6 * bound_m / np.abs(hidden).sum(axis=1, keepdims=True)
-    return np.r_[0, rng.normal(size=units) / units, hidden.ravel()]
+    return np.r_[0, rng.normal(size=units), hidden.ravel()]
 
 
 class AloneTest:
@@ -132,7 +132,8 @@ class GivenOthersTest:
         self._inputs = to_unit_range(np.vstack([others, values]))
         self._units = recipe.units_for(len(values))
         self._start = random_start(rng, self._units, len(others), recipe.bound_m)
-        self._start[: self._units + 1] *= min(1, recipe.bound_v / 2)
+        output = self._start[: self._units + 1]
+        output *= min(1, recipe.bound_v / 2 / np.abs(output).sum())
         self._null, self._full = (
             Loss(x, recipe.bound_m) for x in (self._inputs[:-1], self._inputs)
         )
