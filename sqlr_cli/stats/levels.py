@@ -105,6 +105,8 @@ def _split_sum_of_squares(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
 
 def _group_columns(table: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each distinct column of small integers, and where it stands."""
+    if (table == table[:, :1]).all():
+        return [(table[:, 0], np.arange(table.shape[1]))] if table.size else []
     keys = np.ravel_multi_index(tuple(table), (int(table.max(initial=0)) + 1,) * len(table))
     groups = [np.flatnonzero(keys == key) for key in np.unique(keys)]
     return [(table[:, rows[0]], rows) for rows in groups]

@@ -35,7 +35,9 @@ def feature_columns(values: np.ndarray, is_genotype: bool) -> tuple[np.ndarray, 
     lines, curves = columns.values[:, 0], columns.values[:, 1]
     curves[columns.unit == 0] = 0
     # Allele counts share a unit, and common variants count for more, as in SKAT's linear kernel.
-    return lines * columns.unit[:, None] if is_genotype else standardise(lines), curves
+    if is_genotype:
+        return np.multiply(lines, columns.unit[:, None], aligned_empty(lines.shape, float)), curves
+    return standardise(lines), curves
 
 
 def test_set(model: NullModel, lines: np.ndarray, curves: np.ndarray | None) -> dict[str, float]:
@@ -52,7 +54,8 @@ def test_set(model: NullModel, lines: np.ndarray, curves: np.ndarray | None) -> 
     if not scored.pivots[: levels.lines].any() or np.isnan(best.log_p[0]):
         spanned = not scored.pivots[: levels.lines].any()
         return {"N": n, "STATUS": Status.collinear if spanned else Status.too_few_samples}
-    f, log_p = joint_f_test(fit_columns(model.linear, components[None], missing), levels.lines)
+    linear = fit_columns(model.linear, columns[:, : levels.lines], missing)
+    f, log_p = joint_f_test(linear, levels.lines)
     curved = _without_strong_lines(model, columns, levels.lines, scored)
     return {
         "N": n, "LR": n * best.share[0], "DF": best.df[0], "LOG_P": best.log_p[0],
