@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from sqlr_cli.cohort.coding import Trait
 from sqlr_cli.readers.samples import Samples, first_repeat
+from sqlr_cli.stats.basis import project_off
 from sqlr_cli.stats.terms import Covariate, linear_basis
 
 MIN_GROUP = 5  # smaller groups are shown by their count alone, since results get shared
@@ -68,6 +69,12 @@ class Cohort:
     @property
     def is_testable(self) -> bool:
         return len(self) >= self.columns + _SPARE_SAMPLES and np.ptp(self.trait.values) > 0
+
+    @functools.cached_property
+    def adjusted(self) -> tuple[np.ndarray, np.ndarray]:
+        """The covariates' basis, and the trait projected off it."""
+        basis = linear_basis(self.covariates, len(self))[0]
+        return basis, project_off(basis, self.trait.values)
 
     @functools.cached_property
     def _keys(self) -> pa.Array:

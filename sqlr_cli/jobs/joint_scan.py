@@ -90,5 +90,5 @@ class JointScan(TraitScan):
         fitted = self.fitted
         if (index := self.index_of_row.get(_row(batch))) is not None:
             scanner = self._joint.scanner(index, fitted.view, self._line_only)
-            fitted = fitted.with_scanner(scanner)
+            fitted = dataclasses.replace(fitted, scanner=scanner)
         yield self._name, fitted, batch

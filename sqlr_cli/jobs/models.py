@@ -17,13 +17,11 @@ from sqlr_cli.jobs.relatives import Relatives
 from sqlr_cli.options import Method
 from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.source import Batch
-from sqlr_cli.stats.basis import project_off
 from sqlr_cli.stats.case_control import CaseControlScanner
 from sqlr_cli.stats.curves import describe_shape
 from sqlr_cli.stats.logistic import fit_case_control
 from sqlr_cli.stats.null_model import Steps, fit_null_model
 from sqlr_cli.stats.scanner import QuantitativeScanner, Scanner
-from sqlr_cli.stats.terms import linear_basis
 from sqlr_cli.stats.view import SampleView
 
 MAIN = ""
@@ -39,22 +37,11 @@ class Fitted:
     description: dict[str, Any]
 
     @functools.cached_property
-    def adjusted(self) -> tuple[np.ndarray, np.ndarray]:
-        """The covariates' basis, and the trait projected off it."""
-        basis = linear_basis(self.cohort.covariates, len(self.cohort))[0]
-        return basis, project_off(basis, self.cohort.trait.values)
-
-    @functools.cached_property
     def cases(self) -> SampleView:
         return SampleView(self.view.samples[self.cohort.trait.values == 1], self.view.width)
 
-    def with_scanner(self, scanner: Scanner) -> "Fitted":
-        fitted = dataclasses.replace(self, scanner=scanner)
-        vars(fitted)["adjusted"] = self.adjusted
-        return fitted
-
     def shape(self, values: np.ndarray, df: int, is_genotype: bool) -> dict[str, Any]:
-        return describe_shape(*self.adjusted, values, df, is_genotype, MIN_GROUP)
+        return describe_shape(*self.cohort.adjusted, values, df, is_genotype, MIN_GROUP)
 
 
 @dataclass

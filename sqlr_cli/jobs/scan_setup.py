@@ -56,7 +56,7 @@ def set_up(study: Study, request: ScanRequest) -> ScanSetup:
 
     def fitted(pair: tuple[Cohort, Relatives]) -> TraitModels:
         models = TraitModels(pair[0], width, method, study.genome, chromosomes, pair[1])
-        _ = models.fitted().adjusted  # made before the workers start, so that they share it
+        _ = models.fitted().cohort.adjusted  # made before the workers start, so that they share it
         return models
 
     traits = list(map_in_order(fitted, allowed))

@@ -23,11 +23,10 @@ from sqlr_cli.readers.source import ROW, Encoding
 from sqlr_cli.results import files
 from sqlr_cli.results.columns import label_columns, minus_log10, p_value, status_names
 from sqlr_cli.results.record import Stopwatch, new_record
-from sqlr_cli.stats.basis import new_directions, project_off, standardise
+from sqlr_cli.stats.basis import new_directions, standardise
 from sqlr_cli.stats.curves import describe_shape
 from sqlr_cli.stats.divergence import Divergence
 from sqlr_cli.stats.joint import with_means
-from sqlr_cli.stats.terms import linear_basis
 from sqlr_cli.stats.view import SampleView
 from sqlr_cli.wording import describe_losses
 
@@ -83,7 +82,7 @@ def _steps(
     study: Study, cohort: Cohort, plan: ScreenPlan, options: Screening, run: Run
 ) -> Iterator[_Step]:
     n, blocks = len(cohort), study.catalogue.blocks
-    basis = linear_basis(cohort.covariates, n)[0][:, plan.order]
+    basis = cohort.adjusted[0][:, plan.order]
     most = options.max_features or max(1, int(n / math.log(n)))
     for number in range(max(1, min(most, n - len(basis) - _SPARE_DF))):
         divergence = Divergence(cohort.trait.values[plan.order], basis)
@@ -166,8 +165,6 @@ def _marginal_table(first: _Step) -> pa.Table:
 def _hits(
     steps: list[_Step], table: pa.Table, cohort: Cohort, view: SampleView
 ) -> Iterator[dict[str, Any]]:
-    basis = linear_basis(cohort.covariates, len(cohort))[0]
-    adjusted = project_off(basis, cohort.trait.values)
     for step, row in zip(steps, table.drop_columns("SELECTED").to_pylist()):
         if step.selected:
             feature = step.best.feature
@@ -175,5 +172,5 @@ def _hits(
                 view.dense(feature.values)[0],
                 feature.encoding is not Encoding.VALUES,
             )
-            shape = describe_shape(basis, adjusted, values, _SHAPE_DF, is_genotype, MIN_GROUP)
+            shape = describe_shape(*cohort.adjusted, values, _SHAPE_DF, is_genotype, MIN_GROUP)
             yield row | {"shape": shape}

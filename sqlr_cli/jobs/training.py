@@ -60,11 +60,13 @@ class _Trainer:
         samples = fitted.cohort.id_order[~np.isnan(values[fitted.cohort.id_order])]
         name = feature.labels[name_column(feature.labels)][0].as_py()
         rng = np.random.default_rng([self.scan.models.method.seed, zlib.crc32(name.encode())])
-        test: AloneTest | GivenOthersTest = AloneTest(_oriented(values[samples]), self.recipe)
+        test: AloneTest | GivenOthersTest
         if isinstance(self.scan, JointScan) and len(self.scan.values) > 1:
             others = np.delete(self.scan.values, self.scan.index_of_row[row], axis=0)[:, samples]
             test = GivenOthersTest(_oriented(values[samples]), _oriented(others), self.recipe, rng)
-        response = _oriented(standardise(fitted.adjusted[1][samples]))
+        else:
+            test = AloneTest(_oriented(values[samples]), self.recipe)
+        response = _oriented(standardise(fitted.cohort.adjusted[1][samples]))
         return trained_statistics(test, response, self.permutations, rng)
 
 
