@@ -6,6 +6,7 @@ from sqlr_cli.kernels.packing import move_calls, pack_counts
 
 _DOSAGE_OF_CODE = np.array([2, np.nan, 1, 0], np.float32)
 _DOSAGES_OF_BYTE = _DOSAGE_OF_CODE[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3]
+_ALL_MISSING = 0b01010101
 
 
 def packed_width(samples: int) -> int:
@@ -28,6 +29,10 @@ def unpack(calls: np.ndarray) -> np.ndarray:
 
 def take_samples(calls: np.ndarray, samples: np.ndarray) -> np.ndarray:
     """The calls of these samples, packed anew. Sample -1 is missing."""
-    taken = np.zeros((len(calls), packed_width(len(samples))), np.uint8)
-    move_calls(calls, samples, taken)
+    taken = np.empty((len(calls), packed_width(len(samples))), np.uint8)
+    padded = np.resize(np.maximum(samples, 0), 4 * taken.shape[1])
+    move_calls(calls, (padded >> 2).astype(np.uint32), (padded % 4 * 2).astype(np.uint8), taken)
+    if (samples < 0).any():
+        absent = pack(np.where(samples < 0, 0, 2)[None])  # both bits set for an absent sample
+        taken = taken & ~absent | absent & _ALL_MISSING
     return taken

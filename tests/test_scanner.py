@@ -15,7 +15,7 @@ from sqlr_cli.stats.scanner import QuantitativeScanner
 from sqlr_cli.stats.status import Status
 from sqlr_cli.stats.terms import Covariate
 from sqlr_cli.stats.view import SampleView
-from validation.nulls import scanner_for
+from validation.nulls import everyone, scanner_for
 
 
 def least_squares(columns, response):
@@ -59,17 +59,23 @@ def random_study(seed, n, numeric):
     st.integers(90, 400),
     st.sampled_from([0, 3, 20]),
     st.sampled_from([0, 0.01, 0.4]),
+    st.sampled_from([1, 6]),
+    st.booleans(),
 )
-def test_packed_calls_match_least_squares(seed, n, numeric, missing):
+def test_genotypes_match_least_squares(seed, n, numeric, missing, file_size, as_dosages):
     rng, trait, covariates, model = random_study(seed, n, numeric)
-    width = n + int(rng.integers(0, 70))
+    width = n * file_size + int(rng.integers(0, 70))
     used = np.sort(rng.choice(width, n, replace=False))
-    counts = rng.binomial(2, rng.uniform(0.1, 0.9, (4, 1)), (4, width))
+    counts = rng.binomial(2, [*rng.uniform(0.1, 0.9, (3, 1)), [0.004], [0.996]], (5, width))
     counts[rng.random(counts.shape) < missing] = 3
     counts[0, used[:2]] = 3  # empties a level of the factor
-    scanner, calls = QuantitativeScanner(model, SampleView(used, width)), pack(counts)
-    results = scanner.test_calls(calls, scanner.view.layout.count(calls))
-    for row, g in enumerate(np.where(counts == 3, np.nan, counts)[:, used]):
+    counts[3:, used[2:4]] = [[1, 2], [1, 0]]
+    dosages = np.where(counts == 3, np.nan, counts).astype(np.float32)
+    if as_dosages:
+        dosages = np.abs(dosages - rng.choice(np.float32([0, 0, 0.1, 0.3]), dosages.shape))
+    scanner = QuantitativeScanner(model, SampleView(used, width))
+    results = scanner.test_genotypes(dosages if as_dosages else pack(counts))
+    for row, g in enumerate(dosages[:, used].astype(float)):
         sieve = np.column_stack([g, 1 - abs(g - 1)])
         log_p, df, lr = slow_sqlr(model.scored, sieve, (1, 2), (0.6, 0.4))
         assert results["LOG_P"][row] == pytest.approx(log_p, rel=1e-4, abs=1e-5)
@@ -82,7 +88,7 @@ def test_packed_calls_match_least_squares(seed, n, numeric, missing):
         ours = [results[name][row] for name in ("N", "BETA_LIN", "SE_LIN", "LOG_P_LIN")]
         theirs = [line.nobs, line.params[0], line.bse[0], np.log(line.pvalues[0])]
         assert ours == pytest.approx(theirs, rel=1e-5, abs=1e-7)
-        if len(np.unique(g[rows])) == 3:
+        if len(np.unique(g[rows])) >= 3:
             curve = sm.OLS(trait[rows], np.column_stack([sieve[rows], null])).fit()
             assert results["BETA_DOM"][row] == pytest.approx(curve.params[1], rel=1e-4, abs=1e-6)
 
@@ -100,7 +106,7 @@ def test_continuous_values_match_least_squares(seed, n, missing, digits):
     expected = slow_sqlr(
         model.scored, np.column_stack([x, *curves]), (1, 2, 4, 8), (0.6, 0.15, 0.15, 0.1)
     )
-    results = QuantitativeScanner(model, SampleView.of_all(n)).test_values(x[None])
+    results = QuantitativeScanner(model, everyone(n)).test_values(x[None])
     assert [results[name][0] for name in ("LOG_P", "DF", "LR")] == pytest.approx(expected, rel=1e-5)
 
 
@@ -118,9 +124,7 @@ def test_p_nonlin_of_a_genotype_is_the_heterozygotes_t_test():
     rng = np.random.default_rng(1)
     g, trait = rng.binomial(2, 0.4, 300), rng.normal(size=300)
     model = fit_null_model(trait, [], np.zeros_like, raw_residuals=True)
-    ours = QuantitativeScanner(model, SampleView.of_all(300)).test_dosages(
-        g[None].astype(np.float32)
-    )
+    ours = QuantitativeScanner(model, everyone(300)).test_genotypes(g[None].astype(np.float32))
     theirs = sm.OLS(trait, np.column_stack([np.ones(300), g, g == 1])).fit().pvalues[2]
     assert ours["LOG_P_NONLIN"][0] == pytest.approx(np.log(theirs))
 
@@ -130,9 +134,35 @@ def test_a_call_that_nearly_copies_a_covariate_is_redone_precisely():
     g = rng.binomial(2, 0.3, 5000)
     near, trait = g + 1e-3 * rng.normal(size=5000), rng.normal(size=5000)
     scanner, calls = scanner_for(rng, trait, [near]), pack(g[None])
-    ours = scanner.test_calls(calls, scanner.view.layout.count(calls))
+    ours = scanner.test_genotypes(calls)
     theirs = sm.OLS(trait, np.column_stack([g, near, np.ones(5000)])).fit()
     assert ours["BETA_LIN"][0] == pytest.approx(theirs.params[0], rel=1e-6)
+
+
+def test_rare_and_common_variants_get_the_same_sums_from_either_kernel(monkeypatch):
+    rng = np.random.default_rng(4)
+    counts = rng.binomial(2, np.geomspace(1e-4, 1, 40)[:, None], (40, 9001))
+    counts[rng.random(counts.shape) < 0.01] = 3
+    scanner = scanner_for(rng, rng.normal(size=9001), rng.normal(size=(20, 9001)))
+    results = []
+    for limit in (-1, 64):
+        monkeypatch.setattr("sqlr_cli.stats.call_sums._RARE_CARRIERS_PER_TILE", limit)
+        results.append(scanner.test_genotypes(pack(counts)))
+    np.testing.assert_equal(*results)
+
+
+def test_dosages_that_hardly_vary_are_judged_rightly():
+    rng = np.random.default_rng(5)
+    trait, noise = rng.normal(size=(2, 400))
+    one_by_rounding = np.where(noise > 1, np.nextafter(np.float32(1), np.float32(2)), noise > 0)
+    dosages = np.float32(
+        [0 * noise, 0 * noise + 0.3, 0 * noise + 2, 0.5 + 1e-5 * noise, one_by_rounding]
+    )
+    results = scanner_for(rng, trait).test_genotypes(dosages)
+    assert [Status(s).name for s in results["STATUS"]] == ["constant"] * 3 + ["ok"] * 2
+    theirs = stats.linregress(dosages[3].astype(float), trait)
+    assert results["BETA_LIN"][3] == pytest.approx(theirs.slope, rel=1e-8)
+    assert np.isnan(results["LOG_P_NONLIN"][3:]).all()
 
 
 def test_each_untestable_feature_gets_its_reason():

@@ -9,11 +9,10 @@ from sqlr_cli.simulate.draws import draw_counts
 from sqlr_cli.stats.case_control import CaseControlScanner
 from sqlr_cli.stats.logistic import fit_case_control
 from sqlr_cli.stats.terms import Covariate
-from sqlr_cli.stats.view import SampleView
 from validation.calibration import seed_of
 from validation.findings import Finding, in_parallel, share_finding
 from validation.known import row, scan
-from validation.nulls import draw_covariates, test_features
+from validation.nulls import draw_covariates, everyone, test_features
 from validation.tails import Tail, draw_qq
 
 COLUMNS = {"P": "LOG_P", "P_LIN": "LOG_P_LIN", "P_NONLIN": "LOG_P_NONLIN"}
@@ -37,7 +36,7 @@ def draw_cases(rng, covariates, share, more=0):
 
 def scanner_for(cases, covariates):
     named = [Covariate(f"c{i}", values) for i, values in enumerate(covariates)]
-    return CaseControlScanner(*fit_case_control(cases, named)[:2], SampleView.of_all(len(cases)))
+    return CaseControlScanner(*fit_case_control(cases, named)[:2], everyone(len(cases)))
 
 
 def null_tails(kind, n, share, tests):

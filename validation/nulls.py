@@ -74,10 +74,14 @@ def draw_covariates(rng, count, n):
     return covariates
 
 
+def everyone(n):
+    return SampleView(np.arange(n), n)
+
+
 def scanner_for(rng, trait, covariates=()):
     named = [Covariate(f"c{i}", values) for i, values in enumerate(covariates)]
     model = fit_null_model(trait, named, lambda samples: rng.random(len(samples)))
-    return QuantitativeScanner(model, SampleView.of_all(len(trait)))
+    return QuantitativeScanner(model, everyone(len(trait)))
 
 
 def draw_features(rng, null, covariates, kind, count):
@@ -94,7 +98,7 @@ def draw_features(rng, null, covariates, kind, count):
 
 def test_features(scanner, features):
     if features.dtype == np.uint8:
-        return scanner.test_calls(features, scanner.view.layout.count(features))
+        return scanner.test_genotypes(features)
     return scanner.test_values(features)
 
 

@@ -10,8 +10,8 @@ from sqlr_cli.stats.basis import standardise
 from sqlr_cli.stats.joint import JointModels
 from sqlr_cli.stats.network import AloneTest, GivenOthersTest, trained_statistics
 from sqlr_cli.stats.terms import Covariate
-from sqlr_cli.stats.view import SampleView
 from validation.findings import Finding, in_parallel, share_finding
+from validation.nulls import everyone
 
 ALPHA = 0.05
 # Shen, Jiang, Sakhanenko and Lu, Table 1: the share of runs with p < 0.05 for X1 to X6.
@@ -28,7 +28,7 @@ TRAINED_RUNS = {5000: 1, 3000: 2, 1000: 6, 500: 12, 400: 4, 100: 40}  # a fit ta
 def default_tests(x, y, features=range(6)):
     """P and P_LIN of features, each given the others."""
     named = [Covariate(f"X{i}", row) for i, row in enumerate(x)]
-    models, view = JointModels(y, [], named, np.zeros_like, False), SampleView.of_all(len(y))
+    models, view = JointModels(y, [], named, np.zeros_like, False), everyone(len(y))
     tests = [models.scanner(i, view, False).test_values(x[[i]]) for i in features]
     return np.exp([[test["LOG_P"][0], test["LOG_P_LIN"][0]] for test in tests])
 

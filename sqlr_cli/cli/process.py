@@ -35,7 +35,7 @@ def prepare() -> None:
     for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[name] = "1"  # or BLAS starts a thread for every core of the node
     sys.meta_path.insert(0, _WithoutPandas())  # type: ignore[arg-type]
-    gc.set_threshold(100_000)  # importing numba would set off many useless collections
+    gc.set_threshold(500_000)  # importing numba would set off many useless collections
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, _stop)
@@ -72,6 +72,7 @@ def reporting(quiet: bool = False) -> Iterator[None]:
     """Show the log, and turn every expected failure into one line and an exit status."""
     handler, level = _Messages(), log.level
     log.addHandler(handler)
+    log.propagate = False  # the bgen library gives the root logger a handler
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     try:
         yield
@@ -88,6 +89,7 @@ def reporting(quiet: bool = False) -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+        log.propagate = True
 
 
 def _explain(error: OSError) -> str:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from sqlr_cli.errors import InputError
 from sqlr_cli.jobs.models import MAIN, Fitted, TraitModels
-from sqlr_cli.jobs.observed import observe
+from sqlr_cli.jobs.observed import Observer, observe
 from sqlr_cli.jobs.trait_scan import TraitScan
 from sqlr_cli.readers.selection import name_column
 from sqlr_cli.readers.source import ROW, Batch, Block, Catalogue, HeldBlock
@@ -57,7 +57,7 @@ class JointScan(TraitScan):
     """Its batches are those of `hold_features`, of one feature each."""
 
     def __init__(self, models: TraitModels, thresholds: Thresholds, blocks: list[Block]) -> None:
-        super().__init__(models, thresholds, shape_below=0.0)
+        super().__init__(models, Observer(thresholds), shape_below=0.0)
         features = [batch for block in blocks for batch in block.read(Counter())]
         self._name = max((str(models.names(feature)[0]) for feature in features), default=MAIN)
         self.fitted = fitted = models.fitted(self._name)

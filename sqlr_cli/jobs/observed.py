@@ -8,7 +8,6 @@ import numpy as np
 from sqlr_cli.options import Filters
 from sqlr_cli.readers.source import Batch, Encoding
 from sqlr_cli.stats.frequencies import Tally, Thresholds
-from sqlr_cli.stats.packed_sieve import Counts
 from sqlr_cli.stats.scanner import Scanner, Statistics
 from sqlr_cli.stats.view import SampleView
 
@@ -19,43 +18,54 @@ def thresholds_of(filters: Filters) -> Thresholds:
 
 @dataclass(frozen=True)
 class Observed:
-    """Hard calls stay packed and have `counts`; other values are those of the view's samples."""
+    """`values` are the batch's, as the view has narrowed them."""
 
     batch: Batch
-    frequency: np.ndarray
     values: np.ndarray
-    counts: Counts | None
+    tally: Tally
 
     def test(self, scanner: Scanner) -> Statistics:
-        if self.counts is not None:
-            statistics = scanner.test_calls(self.values, self.counts)
-            statistics |= {"N_HET": self.counts.het, "N_HOM": self.counts.hom}
-        elif self.batch.encoding is Encoding.DOSAGES:
-            statistics = scanner.test_dosages(self.values)
-        else:
-            statistics = scanner.test_values(self.values)
-        return statistics | {"EAF": self.frequency}
+        if self.batch.encoding is Encoding.VALUES:
+            return scanner.test_values(self.values)
+        statistics = scanner.test_genotypes(self.values, self.tally)
+        if (counts := self.tally.counts) is not None:
+            statistics |= {"N_HET": counts.het, "N_HOM": counts.hom}
+        return statistics | {"EAF": self.tally.frequency}
 
     def count_among(self, some: SampleView) -> np.ndarray:
         """How many of these samples have each feature."""
-        if self.counts is not None:
-            return some.layout.count(self.batch.values).n
-        return Tally.of_values(some.dense(self.batch.values)).n
+        if self.tally.n.min() == self.tally.samples:
+            return np.full(len(self.batch), len(some))
+        return _tally(self.batch, some.narrow(self.batch.values), some).n
 
 
 def observe(batch: Batch, view: SampleView, thresholds: Thresholds, lost: Counter[str]) -> Observed:
-    values, counts = batch.values, None
-    if batch.encoding is Encoding.CALLS:
-        counts = view.layout.count(values)
-        tally = Tally.of_calls(counts, len(view))
-    else:
-        values = view.dense(values)
-        is_dosage = batch.encoding is Encoding.DOSAGES
-        tally = Tally.of_dosages(values) if is_dosage else Tally.of_values(values)
+    values = view.narrow(batch.values)
+    tally = _tally(batch, values, view)
     rows = thresholds.rows(tally, lost)
-    if len(rows) < len(batch):
-        batch = batch.take(rows)
-        values, counts = (
-            (values[rows], None) if counts is None else (batch.values, counts.take(rows))
-        )
-    return Observed(batch, tally.frequency[rows], values, counts)
+    if len(rows) == len(batch):
+        return Observed(batch, values, tally)
+    kept = batch.take(rows)
+    return Observed(kept, kept.values if values is batch.values else values[rows], tally.take(rows))
+
+
+class Observer:
+    """Observes a batch once for the traits in a row that have the same samples."""
+
+    def __init__(self, thresholds: Thresholds) -> None:
+        self.thresholds = thresholds
+        self._last: tuple[Batch, bytes, Observed, Counter[str]] | None = None
+
+    def __call__(self, batch: Batch, view: SampleView, lost: Counter[str]) -> Observed:
+        if self._last is None or self._last[0] is not batch or self._last[1] != view.key:
+            own = Counter[str]()
+            self._last = batch, view.key, observe(batch, view, self.thresholds, own), own
+        *_, observed, own = self._last
+        lost.update(own)
+        return observed
+
+
+def _tally(batch: Batch, values: np.ndarray, view: SampleView) -> Tally:
+    if batch.encoding is Encoding.VALUES:
+        return Tally.of_values(values)
+    return Tally.of_genotypes(values, view)

@@ -10,7 +10,7 @@ from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.errors import InputError
 from sqlr_cli.jobs.joint_scan import JointScan, hold_features
 from sqlr_cli.jobs.models import TraitModels
-from sqlr_cli.jobs.observed import thresholds_of
+from sqlr_cli.jobs.observed import Observer, thresholds_of
 from sqlr_cli.jobs.relatives import LOCO, Relatives, allow_for_relatives
 from sqlr_cli.jobs.set_scan import SetScan, set_blocks
 from sqlr_cli.jobs.study import Study, no_features_error
@@ -61,7 +61,7 @@ def set_up(study: Study, request: ScanRequest) -> ScanSetup:
 
     traits = list(map_in_order(fitted, allowed))
     if not study.source.is_matrix and study.sets is None and not method.given_others:
-        _pack(traits)
+        _share_sums(traits)
     testers: list[Any]
     if study.sets is not None:
         blocks = set_blocks(study.sets, _lookup(study), study.genome, width)
@@ -71,18 +71,19 @@ def set_up(study: Study, request: ScanRequest) -> ScanSetup:
         testers = [JointScan(models, thresholds, blocks) for models in traits]
     else:
         shape_below = math.log(_SHAPES_UNDER_NULL / catalogue.size)
-        testers = [TraitScan(models, thresholds, shape_below) for models in traits]
+        observer = Observer(thresholds)
+        testers = [TraitScan(models, observer, shape_below) for models in traits]
     files = [path for _, relatives in allowed for path in relatives.files]
     return ScanSetup(blocks, testers, [cohort for cohort, _ in allowed], files)
 
 
-def _pack(traits: list[TraitModels]) -> None:
+def _share_sums(traits: list[TraitModels]) -> None:
     """Traits with the same samples share their sums over the genotypes."""
     groups: dict[bytes, list[Scanner]] = {}
     for fitted in (models.fitted() for models in traits):
-        if fitted.scanner and fitted.scanner.packs_calls:
-            groups.setdefault(fitted.view.samples.tobytes(), []).append(fitted.scanner)
-    for _ in map_in_order(Scanner.pack_together, groups.values()):
+        if fitted.scanner and fitted.scanner.sums_genotypes:
+            groups.setdefault(fitted.view.key, []).append(fitted.scanner)
+    for _ in map_in_order(Scanner.sum_together, groups.values()):
         pass
 
 

@@ -10,12 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.jobs.models import Fitted, TraitModels
-from sqlr_cli.jobs.observed import Observed, observe
+from sqlr_cli.jobs.observed import Observed, Observer
 from sqlr_cli.readers.source import ROW, Batch, Encoding
 from sqlr_cli.results.columns import SHAPE, stored_statistics, stored_table
 from sqlr_cli.results.peaks import distinct_peaks
 from sqlr_cli.results.store import KEY, sort_key
-from sqlr_cli.stats.frequencies import Thresholds
 from sqlr_cli.stats.scanner import Statistics
 from sqlr_cli.stats.status import Status
 
@@ -38,13 +37,13 @@ class TraitScan:
     """Only rows whose log p is below `shape_below` can be top hits, so only they get a shape."""
 
     models: TraitModels
-    thresholds: Thresholds
+    observe: Observer
     shape_below: float
 
     def tables(self, batch: Batch, tallies: Tallies) -> Iterator[pa.Table]:
         """Stored rows, with their ROW."""
         for name, fitted, part in self._parts(batch):
-            observed = observe(part, fitted.view, self.thresholds, tallies.lost)
+            observed = self.observe(part, fitted.view, tallies.lost)
             if not len(part := observed.batch):
                 continue
             tallies.count(name, fitted, len(part))

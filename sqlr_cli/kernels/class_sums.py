@@ -4,13 +4,15 @@ Calls are in PLINK's coding, two bits a sample: 00 two copies of A1, 01 missing,
 A tile is 64 samples. Its two words are woven into one word a class, in which bit 2i stands for
 sample i and bit 2i + 1 for sample 32 + i. For each byte of such a word, a table holds the sums
 over all 256 subsets of its 8 samples, so 8 genotypes cost one look-up whatever their frequency.
+A rare variant's carriers are added one by one instead.
 """
 
 import numpy as np
 from numba import types
 
+from sqlr_cli.kernels.bits import list_bits
 from sqlr_cli.kernels.jit import helper, kernel, reads, writes
-from sqlr_cli.kernels.vectors import count_bits, load, store
+from sqlr_cli.kernels.vectors import count_bits, load, scalar, store, zeros_like
 
 TILE = 64
 LANES = 16  # int32 columns in a vector
@@ -56,37 +58,93 @@ def count_classes(
         counts[2, variant] = missing
 
 
+@helper
+def _carriers(words: np.ndarray, tile: int, a1_is_major: bool) -> tuple[np.uint64, np.uint64]:
+    """The heterozygotes and the minor homozygotes."""
+    low, high = _weave(words, tile)
+    flip = ~np.uint64(0) if a1_is_major else np.uint64(0)
+    return high & ~low, ~((high ^ flip) | (low ^ flip))
+
+
+@helper
+def _mark_missing(words: np.ndarray, used: np.ndarray, missing: np.ndarray) -> None:
+    for tile in range(len(missing)):
+        low, high = _weave(words, tile)
+        missing[tile] = low & ~high & used[tile]
+
+
 @kernel(
-    reads("uint8", 2), reads("uint64"), reads("boolean"), writes("uint8"), writes("uint64", 3),
-    writes("uint64", 2),
+    reads("uint8", 2), reads("int64"), reads("uint64"), reads("boolean"), writes("uint8"),
+    writes("uint64", 3), writes("uint64", 2),
 )  # fmt: skip
 def split_classes(
     calls: np.ndarray,
+    variants: np.ndarray,
     used: np.ndarray,
     a1_is_major: np.ndarray,
     padded: np.ndarray,
     carriers: np.ndarray,
     missing: np.ndarray,
 ) -> None:
-    """Fill carriers[tile, variant] with the heterozygotes and minor homozygotes.
-
-    Fills `missing` too, unless its rows are empty.
-    """
+    """Fill carriers[tile, i] for variants[i], and its row of `missing` unless that is empty."""
     words = padded.view(np.uint64)
     for first in range(0, len(used), _TILES_AT_ONCE):
-        tiles = min(_TILES_AT_ONCE, len(used) - first)
-        for variant in range(len(calls)):
-            _copy_row(calls[variant, 16 * first : 16 * (first + tiles)], padded)
-            flip = ~np.uint64(0) if a1_is_major[variant] else np.uint64(0)
-            lost, wanted = missing[variant, first:], used[first:]
-            for tile in range(min(tiles, len(lost))):
-                low, high = _weave(words, tile)
-                lost[tile] = low & ~high & wanted[tile]
-            for tile in range(tiles):
-                low, high = _weave(words, tile)
+        last = min(first + _TILES_AT_ONCE, len(used))
+        for i in range(len(variants)):
+            variant = variants[i]
+            _copy_row(calls[variant, 16 * first : 16 * last], padded)
+            _mark_missing(words, used[first:], missing[variant, first:last])
+            flip = a1_is_major[variant]
+            for tile in range(last - first):
                 at = np.uint64(first + tile)
-                carriers[at, variant, 0] = high & ~low
-                carriers[at, variant, 1] = ~((high ^ flip) | (low ^ flip))
+                carriers[at, i, 0], carriers[at, i, 1] = _carriers(words, tile, flip)
+
+
+@helper
+def _sum_rows(columns: np.ndarray, rows: np.ndarray, partial: np.ndarray, out: np.ndarray) -> None:
+    for lane in range(LANES):
+        out[lane] = 0
+    for start in range(0, len(rows), SAMPLES_PER_SUM):
+        total = zeros_like(partial)
+        for at in range(start, min(start + SAMPLES_PER_SUM, len(rows))):
+            total = total + load(columns, scalar(rows, at) * LANES)
+        store(partial, 0, total)
+        for lane in range(LANES):
+            out[lane] += partial[lane]
+
+
+@kernel(
+    reads("uint8", 2), reads("int64"), reads("uint64"), reads("boolean"), reads("int32", 3),
+    writes("uint8"), writes("uint64", 2), writes("int64"), writes("int32"), writes("uint64", 2),
+    writes("float64", 3),
+)  # fmt: skip
+def sum_carriers(
+    calls: np.ndarray,
+    variants: np.ndarray,
+    used: np.ndarray,
+    a1_is_major: np.ndarray,
+    groups: np.ndarray,
+    padded: np.ndarray,
+    carriers: np.ndarray,
+    listed: np.ndarray,
+    partial: np.ndarray,
+    missing: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Fill sums[variant, class, lane] from groups[group, bit, lane], and `missing` as above."""
+    words = padded.view(np.uint64)
+    for i in range(len(variants)):
+        variant = variants[i]
+        _copy_row(calls[variant], padded)
+        _mark_missing(words, used, missing[variant])
+        flip = a1_is_major[variant]
+        for tile in range(len(used)):
+            het, hom = _carriers(words, tile, flip)
+            carriers[0, tile], carriers[1, tile] = het & used[tile], hom & used[tile]
+        for kind in range(2):
+            bits = listed[: list_bits(carriers, kind, listed)]
+            for group in range(len(groups)):
+                _sum_rows(groups[group], bits, partial, sums[variant, kind, group * LANES :])
 
 
 @helper

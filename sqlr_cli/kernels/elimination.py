@@ -12,13 +12,13 @@ import math
 import numpy as np
 from numba import types
 
+from sqlr_cli.kernels.bits import list_bits
 from sqlr_cli.kernels.jit import helper, kernel, reads, writes
-from sqlr_cli.kernels.vectors import count_bits, load, lowest_bit, prefetch, scalar, store
+from sqlr_cli.kernels.vectors import load, prefetch, scalar, store
 
 RANK_TOLERANCE = 1e-10  # a column adds no rank when less of its sum of squares is left
 WIDTH_STEP = 8  # float64 columns in a vector
 _AHEAD = 16  # rows that are asked for before they are needed
-_TOP_BIT = np.uint64(1 << 63)
 
 
 @helper
@@ -39,28 +39,6 @@ def eliminate(gram: np.ndarray, norms: np.ndarray, size: int) -> None:
         inverse = 1 / gram[j, j] if kept else 0.0
         for i in range(j + 1, size):
             gram[i, j] = (gram[i, j] - _dot(gram, i, gram, j, j)) * inverse
-
-
-@helper
-def _list_samples(
-    missing: np.ndarray, feature: int, row_of_bit: np.ndarray, out: np.ndarray
-) -> int:
-    count = 0
-    for index in range(missing.shape[1]):
-        word = missing[feature, index]
-        end = count + count_bits(word)
-        # Two bits are written whether set or not, which spares most words a mispredicted branch.
-        while True:
-            for _ in range(2):
-                out[count] = 64 * index + lowest_bit(word | _TOP_BIT)
-                word &= word - np.uint64(1)
-                count += 1
-            if count >= end:
-                break
-        count = end
-    for at in range(count):
-        out[at] = row_of_bit[out[at]]
-    return count
 
 
 @helper
@@ -153,7 +131,9 @@ def factor_features(
     """
     d, k = squares.shape[1], cross.shape[1] - 1
     for feature in range(len(squares)):
-        count = _list_samples(missing, feature, row_of_bit, samples)
+        count = list_bits(missing, feature, samples)
+        for at in range(count):
+            samples[at] = row_of_bit[samples[at]]
         by_basis = count > k
         if by_basis:
             for i in range(k + 1):

@@ -5,6 +5,8 @@ from numba import types
 
 from sqlr_cli.kernels.jit import kernel, reads, writes
 
+_CHECKED_AT_ONCE = 512
+
 
 @kernel(reads("int8", 2), writes("uint8"), writes("uint8", 2))
 def pack_counts(counts: np.ndarray, codes: np.ndarray, calls: np.ndarray) -> None:
@@ -24,22 +26,28 @@ def find_hard_calls(dosages: np.ndarray, counts: np.ndarray, is_hard: np.ndarray
     """Mark the variants whose dosages are all 0, 1, 2 or NaN, and give their counts."""
     for variant in range(len(dosages)):
         uncertain = False
-        for sample in range(dosages.shape[1]):
-            dosage = dosages[variant, sample]
-            count = 0 if dosage == 0 else 1 if dosage == 1 else 2 if dosage == 2 else 3
-            counts[variant, sample] = count
-            uncertain |= (count == 3) & (dosage == dosage)
+        for start in range(0, dosages.shape[1], _CHECKED_AT_ONCE):
+            part, out = dosages[variant, start : start + _CHECKED_AT_ONCE], counts[variant, start:]
+            for at in range(len(part)):
+                dosage = part[at]
+                count = 0 if dosage == 0 else 1 if dosage == 1 else 2 if dosage == 2 else 3
+                out[at] = count
+                uncertain |= (count == 3) & (dosage == dosage)
+            if uncertain:
+                break
         is_hard[variant] = not uncertain
 
 
-@kernel(reads("uint8", 2), reads("int64"), writes("uint8", 2))
-def move_calls(calls: np.ndarray, samples: np.ndarray, out: np.ndarray) -> None:
-    """Fill zeroed rows with the calls of these samples. Sample -1 is missing."""
+@kernel(reads("uint8", 2), reads("uint32"), reads("uint8"), writes("uint8", 2))
+def move_calls(calls: np.ndarray, places: np.ndarray, shifts: np.ndarray, out: np.ndarray) -> None:
+    """Pack the calls that stand in these bytes at these shifts, four at a time."""
     for variant in range(len(calls)):
-        for at in range(len(samples)):
-            sample = samples[at]
-            code = (calls[variant, sample >> 2] >> 2 * (sample & 3)) & 3 if sample >= 0 else 1
-            out[variant, at >> 2] |= code << 2 * (at & 3)
+        row, packed = calls[variant], out[variant]
+        for byte in range(len(packed)):
+            four = 0
+            for at in range(4):
+                four |= (row[places[4 * byte + at]] >> shifts[4 * byte + at] & 3) << 2 * at
+            packed[byte] = four
 
 
 @kernel(reads("int16", 2), types.int64, writes("int8"))

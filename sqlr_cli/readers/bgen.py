@@ -105,7 +105,7 @@ def _decode(path: str, samples: int, ref_first: bool, labels: pa.Table) -> Itera
 def _fill_dosages(variant: Any, allele: int, values: np.ndarray) -> None:
     """The expected count of an allele. A haploid call counts twice, as males do on X."""
     alleles, ploidy = len(variant.alleles), variant.ploidy
-    if alleles == 2 and not variant.is_phased and ploidy.min() == 2 == ploidy.max():
+    if alleles == 2 and not variant.is_phased and ploidy.tobytes() == b"\2" * len(ploidy):
         if allele:
             values[:] = variant.alt_dosage
         else:

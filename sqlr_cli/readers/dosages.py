@@ -10,8 +10,7 @@ from sqlr_cli.kernels.packing import find_hard_calls
 from sqlr_cli.readers.source import Batch, Encoding
 from sqlr_cli.readers.variants import batch_size
 
-_DECODED_CELLS = 1 << 20  # decoded at once, so that they are packed while still in cache
-_DOSAGE_CELLS = 1 << 22
+_DECODED_CELLS = 1 << 22  # decoded at once, so that they are used while still in cache
 
 
 def decoded_size(samples: int) -> int:
@@ -25,7 +24,7 @@ def as_batches(pieces: Iterable[tuple[pa.Table, np.ndarray]], samples: int) -> I
     """
     limits = {
         Encoding.CALLS: batch_size(samples),
-        Encoding.DOSAGES: min(batch_size(samples), _DOSAGE_CELLS // samples),
+        Encoding.DOSAGES: decoded_size(samples) // 2,
     }
     waiting: dict[Encoding, list[Batch]] = {encoding: [] for encoding in limits}
     for labels, values in pieces:
@@ -51,5 +50,7 @@ def _by_encoding(labels: pa.Table, values: np.ndarray) -> list[Batch]:
 
 
 def _join(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
     labels = pa.concat_tables(batch.labels for batch in batches).combine_chunks()
     return Batch(labels, np.concatenate([batch.values for batch in batches]), batches[0].encoding)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlr_cli.kernels.dense import add_products, add_squares
+from sqlr_cli.kernels import products
+from sqlr_cli.kernels.bits import SPARE_PLACES
 from sqlr_cli.kernels.elimination import WIDTH_STEP, factor_features
 from sqlr_cli.kernels.vectors import aligned_zeros
 
@@ -148,7 +149,7 @@ def fit_products(
         aligned_zeros((size, size), float),
         aligned_zeros((max(k, _GATHERED_ROWS), width), float),
         np.empty(size),
-        np.empty(n + 2, np.int64),
+        np.empty(n + SPARE_PLACES, np.int64),
         table,
     )
     return Fit(table)
@@ -163,12 +164,10 @@ def fit_columns(
     """
     m, d, n = columns.shape
     columns = np.ascontiguousarray(design.weigh(columns))
-    cross, squares = np.zeros((m, d, design.rank + 1)), np.zeros((m, d, d))
-    add_products(columns.reshape(m * d, n), design.vectors, False, cross.reshape(m * d, -1))
+    cross = products.products(columns.reshape(m * d, n), design.vectors).reshape(m, d, -1)
     if responses is not None:
         cross[:, :, -1] = np.einsum("fcs,fs->fc", columns, responses)
-    add_squares(columns, squares)
-    return fit_products(design, cross, squares, missing, responses)
+    return fit_products(design, cross, products.squares(columns), missing, responses)
 
 
 def _padded(width: int) -> int:

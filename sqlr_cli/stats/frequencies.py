@@ -8,37 +8,57 @@ import numpy as np
 
 from sqlr_cli.filtering import passing_rows
 from sqlr_cli.kernels.dense import dosage_moments
-from sqlr_cli.stats.packed_sieve import Counts
+from sqlr_cli.stats.call_layout import Counts
+from sqlr_cli.stats.view import SampleView
 
 _SLACK = 1e-9  # a frequency exactly at a threshold passes, whatever the rounding
 
 
 @dataclass(frozen=True)
 class Tally:
-    """Of `samples`, those observed; for genotypes the count of A1; for dosages their quality."""
+    """Of `samples`, those observed; for genotypes the count of A1, and for dosages their quality.
+
+    Hard calls have `counts` too.
+    """
 
     samples: int
     n: np.ndarray
     alleles: np.ndarray
-    info: np.ndarray | float = 1.0
+    info: np.ndarray
+    counts: Counts | None = None
 
     @classmethod
-    def of_calls(cls, counts: Counts, samples: int) -> "Tally":
-        return cls(samples, counts.n, counts.alleles)
+    def of_genotypes(cls, genotypes: np.ndarray, view: SampleView) -> "Tally":
+        if genotypes.dtype != np.uint8:
+            return cls._of_dosages(view.narrow(genotypes))
+        counts = view.layout.count(view.narrow(genotypes))
+        return cls(len(view), counts.n, counts.alleles, np.ones(len(genotypes)), counts)
 
     @classmethod
     def of_values(cls, values: np.ndarray) -> "Tally":
         n = np.count_nonzero(values == values, axis=1)
-        return cls(values.shape[1], n, np.zeros(len(values)))
+        return cls(values.shape[1], n, np.zeros(len(values)), np.ones(len(values)))
 
     @classmethod
-    def of_dosages(cls, dosages: np.ndarray) -> "Tally":
+    def _of_dosages(cls, dosages: np.ndarray) -> "Tally":
         """The quality is MaCH's r2: the dosages' variance over that of true genotypes."""
         n, total, squares = moments = np.empty((3, len(dosages)))
         dosage_moments(dosages, moments)
         mean = total / np.maximum(n, 1)
         expected = np.maximum(n * mean * (1 - mean / 2), 1e-300)
         return cls(dosages.shape[1], n, total, (squares - total * mean) / expected)
+
+    def take(self, rows: np.ndarray) -> "Tally":
+        counts = self.counts and self.counts.take(rows)
+        return Tally(self.samples, self.n[rows], self.alleles[rows], self.info[rows], counts)
+
+    @property
+    def a1_is_major(self) -> np.ndarray:
+        return self.alleles > self.n
+
+    @property
+    def has_both_alleles(self) -> np.ndarray:
+        return (self.alleles != 0) & (self.alleles != 2 * self.n)
 
     @property
     def frequency(self) -> np.ndarray:
@@ -64,4 +84,4 @@ class Thresholds:
         if self.mac is not None:
             yield "--mac", minor >= self.mac
         if self.min_info is not None:
-            yield "--min-info", np.broadcast_to(tally.info >= self.min_info, tally.n.shape)
+            yield "--min-info", tally.info >= self.min_info

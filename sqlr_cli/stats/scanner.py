@@ -10,16 +10,16 @@ import numpy as np
 
 from sqlr_cli.stats import curvature
 from sqlr_cli.stats.design import Design, Fit, fit_columns
+from sqlr_cli.stats.frequencies import Tally
+from sqlr_cli.stats.genotype_sieve import GenotypeSieve, Summed
 from sqlr_cli.stats.levels import GENOTYPE, LINE, Levels, best_level, f_test
 from sqlr_cli.stats.null_model import NullModel
-from sqlr_cli.stats.packed_sieve import Counts, PackedSieve
 from sqlr_cli.stats.sieves import CONTINUOUS_SIEVE, DOSAGE_SIEVE, Columns, Sieve
 from sqlr_cli.stats.status import Status
 from sqlr_cli.stats.view import SampleView
 
 Statistics = dict[str, np.ndarray]
 
-_FIXED_POINT_LIMIT = 0.01  # a fit that leaves a smaller share of a column is redone in float64
 _DENSE_CELLS = 1 << 18  # sieve values built at once, so that they stay in cache
 _MIN_DENSE_COLUMNS = 8
 _MIN_WHITENED_COLUMNS = 512  # to repay a pass over the whitening matrix
@@ -49,12 +49,12 @@ class Fits:
 class Scanner(abc.ABC):
     """Holds what does not depend on the feature. A kind of null model supplies the fits.
 
-    Hard calls take the packed path, and only those that need each sample's value are redone.
+    Genotypes are fitted from sums, and only those that need each sample's value are redone.
     """
 
     def __init__(self, designs: list[Design], view: SampleView, line_only: bool) -> None:
         self.view, self._designs, self.line_only = view, designs, line_only
-        self._fit_packed: Callable[[np.ndarray, Counts], list[Fit]] | None = None
+        self._fit_summed: Callable[[np.ndarray, Tally], Summed] | None = None
         self._is_whitened = designs[0].whitening is not None
         self.dosage_sieve, self.continuous_sieve = (
             dataclasses.replace(sieve, imputes=self._is_whitened)
@@ -65,41 +65,38 @@ class Scanner(abc.ABC):
     def _from_sums(
         self, fits: list[Fit], n: np.ndarray, unit: np.ndarray
     ) -> tuple[Fits, np.ndarray]:
-        """The fits of hard calls from one fit for each design, and which must be redone."""
+        """The fits of genotypes from one fit for each design, and which must be redone."""
 
     @abc.abstractmethod
     def _from_columns(self, values: np.ndarray, sieve: Sieve, columns: Columns) -> Fits: ...
 
     @staticmethod
-    def pack_together(scanners: list["Scanner"]) -> None:
-        """Prepare the packed path of scanners that have the same samples."""
-        sieve = PackedSieve([scanner._designs for scanner in scanners], scanners[0].view.layout)
+    def sum_together(scanners: list["Scanner"]) -> None:
+        """Prepare the sums over genotypes for scanners that have the same samples."""
+        sieve = GenotypeSieve([scanner._designs for scanner in scanners], scanners[0].view.layout)
         for index, scanner in enumerate(scanners):
-            scanner._fit_packed = functools.partial(sieve.fit, index)
+            scanner._fit_summed = functools.partial(sieve.fit, index)
 
     @property
-    def packs_calls(self) -> bool:
+    def sums_genotypes(self) -> bool:
         return not self._is_whitened and self.dosage_sieve.levels == GENOTYPE
 
-    def test_calls(self, calls: np.ndarray, counts: Counts) -> Statistics:
-        if not self.packs_calls:
-            return self._test_dense(calls, self.dosage_sieve)
-        constant = np.maximum(counts.het, counts.n - counts.het - counts.minor_hom) == counts.n
-        unit = np.where(constant, 0.0, np.where(counts.a1_is_major, -1.0, 1.0))
-        if self._fit_packed is None:
-            self.pack_together([self])
-        assert self._fit_packed is not None
-        summed = self._fit_packed(calls, counts)
-        fits, redo = self._from_sums(summed, counts.n, unit)
-        redo |= np.min([fit.smallest_share for fit in summed], axis=0) < _FIXED_POINT_LIMIT
+    def test_genotypes(self, genotypes: np.ndarray, tally: Tally | None = None) -> Statistics:
+        """Test packed calls or float32 dosages."""
+        if not self.sums_genotypes:
+            return self._test_dense(genotypes, self.dosage_sieve)
+        if self._fit_summed is None:
+            self.sum_together([self])
+        assert self._fit_summed is not None
+        genotypes = self.view.narrow(genotypes)
+        tally = tally or Tally.of_genotypes(genotypes, self.view)
+        summed = self._fit_summed(genotypes, tally)
+        fits, redo = self._from_sums(summed.fits, tally.n, summed.unit)
         results = self._tests(fits, GENOTYPE)
-        if len(rows := np.flatnonzero(redo & ~constant)):
-            for name, column in self._test_dense(calls[rows], self.dosage_sieve).items():
+        if len(rows := np.flatnonzero((redo | summed.imprecise) & (summed.unit != 0))):
+            for name, column in self._test_dense(genotypes[rows], self.dosage_sieve).items():
                 results[name][rows] = column
         return results
-
-    def test_dosages(self, dosages: np.ndarray) -> Statistics:
-        return self._test_dense(dosages, self.dosage_sieve)
 
     def test_values(self, values: np.ndarray) -> Statistics:
         infinite = np.isinf(values).any(axis=1)

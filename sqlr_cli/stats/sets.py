@@ -9,7 +9,7 @@ import dataclasses
 
 import numpy as np
 
-from sqlr_cli.kernels.dense import add_products
+from sqlr_cli.kernels.products import squares
 from sqlr_cli.kernels.vectors import aligned_empty
 from sqlr_cli.stats import curvature
 from sqlr_cli.stats.basis import project_off, standardise
@@ -67,8 +67,7 @@ def test_set(model: NullModel, lines: np.ndarray, curves: np.ndarray | None) -> 
 def _principal_components(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Up to `most` of unit length, and their sums of squares."""
     shorter = np.ascontiguousarray(rows.T if len(rows) > rows.shape[1] else rows)
-    add_products(shorter, shorter, True, gram := np.zeros((len(shorter), len(shorter))))
-    variances, axes = np.linalg.eigh(gram, "L")
+    variances, axes = np.linalg.eigh(squares(shorter[None])[0], "L")
     kept = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1][:most]
     axes, variances = axes[:, kept].T, variances[kept]
     return axes if len(rows) > rows.shape[1] else axes / np.sqrt(variances)[

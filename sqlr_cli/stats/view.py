@@ -5,29 +5,54 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlr_cli.calls import unpack
-from sqlr_cli.stats.packed_sieve import CallLayout
+from sqlr_cli.calls import packed_width, take_samples, unpack
+from sqlr_cli.stats.call_layout import CallLayout
+
+_NARROW_BELOW = 0.25  # the share of samples at which packing them anew costs what it saves
 
 
 @dataclass(frozen=True)
 class SampleView:
-    """`samples` are rising positions among the `width` samples of a file."""
+    """`samples` are rising positions among the `width` samples of a file.
+
+    Its methods take a file's values, or what `narrow` has made of them.
+    """
 
     samples: np.ndarray
     width: int
-
-    @classmethod
-    def of_all(cls, width: int) -> "SampleView":
-        return cls(np.arange(width), width)
 
     def __len__(self) -> int:
         return len(self.samples)
 
     @functools.cached_property
+    def key(self) -> bytes:
+        """Equal for views of the same samples."""
+        return self.samples.tobytes()
+
+    @property
+    def _is_narrow(self) -> bool:
+        return len(self) < _NARROW_BELOW * self.width
+
+    @functools.cached_property
     def layout(self) -> CallLayout:
+        """Of narrowed calls."""
+        if self._is_narrow:
+            return CallLayout(np.arange(len(self)), len(self))
         return CallLayout(self.samples, self.width)
+
+    def narrow(self, values: np.ndarray) -> np.ndarray:
+        """Floats of these samples alone. Calls keep the others too, unless those are most."""
+        if values.dtype != np.uint8:
+            return values if values.shape[1] == len(self) else values.take(self.samples, axis=1)
+        if self._is_narrow and values.shape[1] > packed_width(len(self)):
+            return take_samples(values, self.samples)
+        return values
 
     def dense(self, values: np.ndarray) -> np.ndarray:
         """Floats for these samples, from floats or from packed calls."""
-        values = unpack(values) if values.dtype == np.uint8 else values
-        return values if values.shape[1] == len(self) else values.take(self.samples, axis=1)
+        values = self.narrow(values)
+        if values.dtype != np.uint8:
+            return values
+        if self._is_narrow or len(self) == self.width:
+            return np.ascontiguousarray(unpack(values)[:, : len(self)])
+        return unpack(values).take(self.samples, axis=1)
