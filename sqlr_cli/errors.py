@@ -17,7 +17,8 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        library = module.partition(".")[0]
         raise SqlrError(
-            f"{purpose} needs the {module} library. In sqlr's source folder, run: "
-            f'pip install ".[{extra}]" (or, anywhere: pip install {module})'
+            f"{purpose} needs the {library} library. In sqlr's source folder, run: "
+            f'pip install ".[{extra}]" (or, anywhere: pip install {library})'
         ) from error

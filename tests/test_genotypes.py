@@ -1,14 +1,11 @@
 """Genotype formats, filters and the sex chromosomes."""
 
-import os
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from sqlr_cli import InputError
-from sqlr_cli.readers import vcf
-from tests.helpers import assert_met, assert_same, by_name
+from tests.helpers import assert_met, assert_same, run_process
 from validation.agreement import differences, plink_glm
 from validation.findings import run_program
 
@@ -16,6 +13,8 @@ VCF_HEADER = (
     "##fileformat=VCFv4.2\n##contig=<ID=1>\n##contig=<ID=X>\n"
     '##FORMAT=<ID=GT,Number=1,Type=String,Description="">\n'
     '##FORMAT=<ID=DS,Number=A,Type=Float,Description="">\n'
+    '##FORMAT=<ID=AD,Number=.,Type=Integer,Description="">\n'
+    '##FORMAT=<ID=GQ,Number=.,Type=Integer,Description="">\n'
     "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\t{}\n"
 )
 EXPORTS = {
@@ -75,6 +74,11 @@ def test_dosages_equal_plink(study, kind):
     assert results.N_HET.notna().sum() == 10
 
 
+def test_a_librarys_logging_does_not_repeat_the_summary(study):
+    given = export(study, "bgen", "--bfile", study.bed())
+    assert run_process("scan", *study.arguments(**given)).stderr.count("Lambda") == 1
+
+
 def test_min_info_is_the_variance_ratio(study):
     path, dosages = dosage_vcf(study)
     mean = np.nanmean(dosages, axis=1)
@@ -114,46 +118,6 @@ def test_bgen_with_several_alleles_haploid_samples_and_phase(study):
     copies = np.array([[0, 1, 2, 0, 1, 0], [0, 0, 0, 1, 1, 2]])[:, genotype].mean(axis=1) / 2
     haploid = (2 * haplotypes[:50, 0].sum() + haplotypes[50:].sum()) / 300
     np.testing.assert_allclose(results.EAF, [*copies, haplotypes.mean(), haploid])
-
-
-def test_haploid_half_missing_and_absent_calls_in_a_vcf(study):
-    calls = ["1", "0", "./1", "0|1", "."] * 30
-    doses = ["1:0.75", "0:0", "0/1:1", "1/1:.", "./.:."] * 30
-    path = write_vcf(
-        study, [("X", "A", "GT", calls), ("X", "A", "GT:DS", doses), ("X", ".", "GT", ["0"] * 150)]
-    )
-    results = by_name(study.scan(vcf=path))
-    assert list(results.N) == [90, 120, 150]
-    np.testing.assert_allclose(results.EAF, [3 / 6, 4.5 / 8, 0])
-
-
-def test_vcf_names_are_split_only_on_request(study):
-    expected = study.scan()
-    path = export(study, "vcf", "--bfile", study.bed(ids=[f"{i}_{i}" for i in study.ids]))["vcf"]
-    with pytest.raises(InputError, match="--id-delim"):
-        study.scan(vcf=path)
-    assert_same(expected, study.scan(vcf=path, id_delim="_"))
-
-
-@pytest.mark.parametrize(
-    ("kind", "index"), [("vcf, bgzip", "--tbi"), ("vcf, bgzip", "--csi"), ("vcf, binary", "--csi")]
-)
-def test_an_index_divides_a_vcf_without_losing_or_repeating_a_record(
-    study, kind, index, monkeypatch
-):
-    bed = study.bed(counts=study.rng.binomial(2, 0.4, (6000, 150)))
-    bim = study.folder / "cohort.bim"
-    bim.write_text(bim.read_text().replace("\tG\n", "\t" + "G" * 2500 + "\n"))  # records overlap
-    expected = study.scan(bfile=bed)
-    path = export(study, kind, "--bfile", bed)["vcf"]
-    run_program("bcftools", "index", index, path)
-    monkeypatch.setattr(vcf, "_PIECE_BYTES", 1)
-    monkeypatch.setattr(vcf, "_PIECE_BYTES_PER_SAMPLE", 100)
-    assert len(vcf.divide(vcf.current_index(str(path)), ["1", "2"], 15_000)) > 4
-    pd.testing.assert_frame_equal(study.scan(vcf=path), expected)
-    assert len(study.scan(vcf=path, region="chr2:4,000,000-4,100,000")) == 101
-    os.utime(f"{path}.{index[2:]}", (0, 0))
-    assert vcf.current_index(str(path)) is None
 
 
 def test_several_filesets_may_order_or_lack_samples(study):

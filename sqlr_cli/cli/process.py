@@ -1,6 +1,7 @@
 """The process around a command: its start, its messages, and how it ends."""
 
 import contextlib
+import ctypes
 import errno
 import gc
 import logging
@@ -16,6 +17,8 @@ import click
 from sqlr_cli.errors import SqlrError
 
 log = logging.getLogger("sqlr")
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 class Stopped(BaseException):
@@ -36,9 +39,18 @@ def prepare() -> None:
         os.environ[name] = "1"  # or BLAS starts a thread for every core of the node
     sys.meta_path.insert(0, _WithoutPandas())  # type: ignore[arg-type]
     gc.set_threshold(500_000)  # importing numba would set off many useless collections
+    _keep_freed_memory()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, _stop)
+
+
+def _keep_freed_memory() -> None:
+    """glibc would return each batch's arrays to the system, and fault the next ones in again."""
+    with contextlib.suppress(AttributeError):  # other C libraries lack the call
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
 def _stop(number: int, frame: FrameType | None) -> None:

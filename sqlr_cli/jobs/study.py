@@ -28,7 +28,6 @@ from sqlr_cli.readers.selection import Selection, name_column
 from sqlr_cli.readers.sets import Sets, read_sets
 from sqlr_cli.readers.source import Catalogue, Source
 from sqlr_cli.readers.tables import read_names
-from sqlr_cli.readers.vcf import open_vcf
 from sqlr_cli.results import files
 from sqlr_cli.stats.terms import Covariate
 from sqlr_cli.wording import describe_losses
@@ -143,9 +142,15 @@ def _open_genotypes(features: Features) -> Source:
     return concatenate([
         *map(open_bed, features.bfile),
         *map(open_pgen, features.pfile),
-        *map(open_vcf, features.vcf),
+        *map(_open_vcf, features.vcf),
         *(open_bgen(path, features.sample, features.ref_first) for path in features.bgen),
     ])  # fmt: skip
+
+
+def _open_vcf(path: str) -> Source:
+    from sqlr_cli.readers.vcf import open_vcf  # compiles a kernel of its own
+
+    return open_vcf(path)
 
 
 def _conditions(

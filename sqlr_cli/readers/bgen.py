@@ -19,7 +19,15 @@ from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import Batch, Catalogue, Source
 from sqlr_cli.readers.tables import Table, read_columns
 from sqlr_cli.readers.text import WHITESPACE, TextFile, require_file
-from sqlr_cli.readers.variants import ALLELE, VARIANT, catalogue_variants, labels_by_allele, slices
+from sqlr_cli.readers.variants import (
+    ALLELE,
+    VARIANT,
+    by_allele,
+    catalogue_variants,
+    numbered,
+    slices,
+    variant_labels,
+)
 
 _LABELS_PER_CHUNK = 1 << 15
 
@@ -41,7 +49,8 @@ def open_bgen(path: str, sample: str | None, ref_first: bool) -> Source:
 
     def catalogue(selection: Selection) -> Catalogue:
         decode = functools.partial(_decode, os.path.abspath(path), n, ref_first)
-        return catalogue_variants(_labels(path, ref_first), selection, decode, n, 1)
+        labels = map(by_allele, numbered(_sites(path, ref_first)))
+        return catalogue_variants(labels, selection, decode, n, 1)
 
     return Source(
         "BGEN", (path, sample) if sample else (path,), samples, catalogue, sample_table=table,
@@ -74,14 +83,14 @@ def _reference_first(alleles: list[Any], ref_first: bool) -> list[Any]:
     return alleles if ref_first else alleles[-1:] + alleles[:-1]
 
 
-def _labels(path: str, ref_first: bool) -> Iterator[pa.Table]:
+def _sites(path: str, ref_first: bool) -> Iterator[pa.Table]:
     with blaming(path), _open(path) as reader:
-        records = (
-            (i, v.chrom, v.pos, v.rsid or v.varid or ".", _reference_first(v.alleles, ref_first))
-            for i, v in enumerate(reader)
-        )
-        while len(labels := labels_by_allele(itertools.islice(records, _LABELS_PER_CHUNK))):
-            yield labels
+        stream = ((v.chrom, v.pos, v.rsid or v.varid or ".", v.alleles) for v in reader)
+        while sites := list(itertools.islice(stream, _LABELS_PER_CHUNK)):
+            *places, listed = zip(*sites)
+            alleles = [_reference_first(given, ref_first) for given in listed]
+            alternatives = [",".join(ordered[1:]) or "." for ordered in alleles]
+            yield variant_labels(*places, alternatives, [ordered[0] for ordered in alleles])
 
 
 def _decode(path: str, samples: int, ref_first: bool, labels: pa.Table) -> Iterator[Batch]:

@@ -21,9 +21,9 @@ from sqlr_cli.readers.text import require_file
 from sqlr_cli.readers.variants import (
     ALLELE,
     VARIANT,
+    by_allele,
     catalogue_variants,
     consecutive_runs,
-    labels_by_allele,
     numbered,
     slices,
 )
@@ -61,18 +61,10 @@ class _Pgen:
     def register(self, labels: pa.Table) -> pa.Table:
         """Count a chunk of records, and give each alternative allele a row."""
         self.variants += len(labels)
-        several = as_mask(pc.match_substring(labels["A1"], ","))
-        single = labels.filter(~several)
-        single = single.append_column(ALLELE, pa.array(np.zeros(len(single), np.int64)))
-        if not several.any():
-            return single
-        records = [
-            (r[VARIANT], r["CHR"], r["BP"], r["SNP"], [r["A2"], *r["A1"].split(",")])
-            for r in labels.filter(several).to_pylist()
-        ]
-        self.multiallelic.append(np.array([(r[0], len(r[-1])) for r in records]))
-        rows = pa.concat_tables([single, labels_by_allele(records)])
-        return rows.take(np.argsort(rows[VARIANT].to_numpy(), kind="stable"))
+        commas = pc.count_substring(labels["A1"], ",").to_numpy()
+        if commas.any():
+            self.multiallelic.append(np.c_[labels[VARIANT].to_numpy(), commas + 2][commas > 0])
+        return by_allele(labels)
 
     def _header(self) -> bytes:
         with open(self.path, "rb") as file:
@@ -110,7 +102,7 @@ class _Pgen:
         for start, stop in consecutive_runs(variants):
             read_range(variants[start], variants[stop - 1] + 1, values[start:stop])
         counts = np.empty(self.samples, np.int8)
-        for row in np.flatnonzero(alleles):  # allele 0 marks a biallelic record
+        for row in np.flatnonzero(as_mask(pc.match_substring(labels["A2"], ","))):  # multiallelic
             reader.read(variants[row], counts, allele_idx=alleles[row])
             values[row] = counts
         if dtype is np.float32 and values.min() < 0:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from sqlr_cli.readers.numbers import as_mask
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import ROW, Batch, Catalogue
 
 VARIANT = "_VARIANT"  # the record's index in its file
-ALLELE = "_ALLELE"  # which of the record's alleles is counted
+ALLELE = "_ALLELE"  # which of the record's alleles is counted, where the reference is 0
 
 _LABELS = pa.schema({
     "CHR": pa.string(), "BP": pa.int64(), "SNP": pa.string(), "A1": pa.string(), "A2": pa.string()
@@ -34,17 +36,21 @@ def variant_labels(*columns: Sequence[object] | pa.Array) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=_LABELS)
 
 
-def labels_by_allele(records: Iterable[tuple[int, str, int, str, Sequence[str]]]) -> pa.Table:
-    """A row for each alternative allele of (index, chromosome, position, name, alleles)."""
+def by_allele(sites: pa.Table) -> pa.Table:
+    """A row for each alternative allele of numbered sites, whose A1 lists them with commas."""
+    labels = sites.append_column(ALLELE, pa.array(np.ones(len(sites), np.int64)))
+    several = as_mask(pc.match_substring(sites["A1"], ","))
+    if not several.any():
+        return labels
     rows = []
-    for index, chromosome, position, name, alleles in records:
-        alleles = [*alleles, "."] if len(alleles) == 1 else list(alleles)
+    for site in labels.filter(several).to_pylist():
+        alleles = [site["A2"], *site["A1"].split(",")]
         for k in range(1, len(alleles)):
-            others = ",".join(alleles[:k] + alleles[k + 1 :])
-            rows.append((chromosome, position, name, alleles[k], others, index, k))
-    *labels, variant, allele = zip(*rows) if rows else [()] * 7
-    table = variant_labels(*labels).append_column(VARIANT, pa.array(variant, pa.int64()))
-    return table.append_column(ALLELE, pa.array(allele, pa.int64()))
+            rows.append(
+                site | {"A1": alleles[k], "A2": ",".join(alleles[:k] + alleles[k + 1 :]), ALLELE: k}
+            )
+    labels = pa.concat_tables([labels.filter(~several), pa.Table.from_pylist(rows, labels.schema)])
+    return labels.take(np.argsort(labels[VARIANT].to_numpy(), kind="stable"))
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
-"""Regions of about equal size from a tabix or CSI index, which cyvcf2 uses but does not show."""
+"""Where records stand, from a tabix or CSI index, which cyvcf2 uses but does not show."""
 
 import gzip
 import io
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from sqlr_cli.readers.libraries import blaming
@@ -22,6 +22,15 @@ class Piece:
     size: int
 
 
+@dataclass(frozen=True, order=True)
+class _Bin:
+    """It covers the positions after `start` up to `end`. `chunks` are ranges of the file."""
+
+    start: int
+    end: int
+    chunks: list[tuple[int, int]]
+
+
 def current_index(path: str) -> str | None:
     """The index that htslib would use, unless the file is newer: a stale index hides records."""
     index = next((path + end for end in (".csi", ".tbi") if os.path.exists(path + end)), None)
@@ -30,25 +39,40 @@ def current_index(path: str) -> str | None:
 
 def divide(index: str, header_contigs: list[str], piece_bytes: int) -> list[Piece]:
     """Pieces in file order that cover every contig. Only their balance rests on the bins."""
-    with blaming(index), gzip.open(index) as file:
-        contigs = list(_read_bins(io.BytesIO(file.read()), header_contigs))
+    contigs = _read_index(index, header_contigs)
     pieces = []
-    for name, bins in sorted(contigs, key=lambda contig: min(b[1] for b in contig[1])):
+    for name, bins in sorted(contigs, key=lambda contig: min(b.chunks for b in contig[1])):
         start = size = 0
-        for position, _, length in sorted(bins):
-            if size >= piece_bytes and position > start:
-                pieces.append(Piece(name, start + 1, position, size))
-                start, size = position, 0
-            size += length
+        for part in sorted(bins):
+            if size >= piece_bytes and part.start > start:
+                pieces.append(Piece(name, start + 1, part.start, size))
+                start, size = part.start, 0
+            size += sum(last - first for first, last in part.chunks)
         pieces.append(Piece(name, start + 1, max(_LAST_POSITION, 2 * start), size))
     return pieces
 
 
-def _read_bins(
-    file: io.BytesIO, names: list[str]
-) -> Iterator[tuple[str, list[tuple[int, int, int]]]]:
-    """Each contig's bins as (first position from 0, file offset, compressed bytes)."""
+def wanted_ranges(
+    index: str, may_hold: Callable[[str, int, int], bool], margin: int
+) -> list[tuple[int, int]]:
+    """Disjoint ranges of a text file that hold the wanted records, and `margin` bytes before."""
+    contigs = _read_index(index, [])
+    wanted = (b for name, bins in contigs for b in bins if may_hold(name, b.start, b.end))
+    ranges: list[tuple[int, int]] = []
+    for first, last in sorted(chunk for part in wanted for chunk in part.chunks):
+        if ranges and first - margin <= ranges[-1][1]:
+            ranges[-1] = ranges[-1][0], max(ranges[-1][1], last + 1)
+        else:
+            ranges.append((max(first - margin, 0), last + 1))
+    return ranges
 
+
+def _read_index(index: str, header_contigs: list[str]) -> list[tuple[str, list[_Bin]]]:
+    with blaming(index), gzip.open(index) as file:
+        return list(_read_bins(io.BytesIO(file.read()), header_contigs))
+
+
+def _read_bins(file: io.BytesIO, names: list[str]) -> Iterator[tuple[str, list[_Bin]]]:
     def read(layout: str) -> tuple[int, ...]:
         return struct.unpack("<" + layout, file.read(struct.calcsize("<" + layout)))
 
@@ -67,8 +91,9 @@ def _read_bins(
             offsets = [offset >> 16 for offset in read(f"{2 * chunks}Q")]
             level = ((7 * number + 1).bit_length() - 1) // 3
             if level <= depth:  # the bin past the last level holds counts
-                position = (number - (8**level - 1) // 7) << (shift + 3 * (depth - level))
-                bins.append((position, offsets[0], sum(offsets[1::2]) - sum(offsets[::2])))
+                width = 1 << (shift + 3 * (depth - level))
+                start = (number - (8**level - 1) // 7) * width
+                bins.append(_Bin(start, start + width, list(zip(offsets[::2], offsets[1::2]))))
         if not is_csi:
             file.seek(8 * read("i")[0], io.SEEK_CUR)
         if bins:
