@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from sqlr_cli.stats import laws
 from sqlr_cli.stats.laws import inflation, log_p_of_best, log_share_tail, rho
 
 LEVELS = [
@@ -63,3 +64,23 @@ def test_p_rises_with_t_and_reaches_one(dfs, weights):
 def test_lambda_is_the_ratio_of_medians():
     statistics = 1.7 * stats.chi2.ppf((np.arange(1001) + 0.5) / 1001, 1)
     assert inflation(stats.chi2.logsf(statistics, 1)) == pytest.approx(1.7)
+
+
+def test_the_law_of_a_set_that_spends_many_df_is_uniform():
+    dfs, weights, nu = (1, 9, 100, 200, 221), (0.15, 0.25, 0.2, 0.25, 0.15), 520
+    sums = np.cumsum(
+        np.random.default_rng(0).chisquare(np.diff([0, *dfs, nu])[:, None], (6, 300_000)), 0
+    )
+    log_p = log_share_tail(sums[:-1] / (sums[-1] - sums[:-1]), np.array(dfs)[:, None], nu)
+    log_t = np.min(log_p - np.log(weights)[:, None], axis=0)
+    assert inflation(log_p_of_best(log_t, dfs, weights, np.full(len(log_t), nu))) == pytest.approx(
+        1, abs=0.015
+    )
+
+
+def test_a_p_value_does_not_depend_on_those_asked_for_before():
+    log_t, law = np.log(np.r_[1e-200, np.linspace(0.001, 2.5, 200)]), ((1, 3, 7), (0.4, 0.3, 0.3))
+    laws._law.cache_clear()
+    one_by_one = [log_p_of_best(log_t[[i]], *law, np.array([90]))[0] for i in range(len(log_t))]
+    laws._law.cache_clear()
+    np.testing.assert_array_equal(one_by_one, log_p_of_best(log_t, *law, np.full(len(log_t), 90)))

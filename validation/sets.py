@@ -10,7 +10,7 @@ from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.simulate.draws import effect
 from sqlr_cli.stats.joint import with_means
-from sqlr_cli.stats.sets import feature_columns, test_set
+from sqlr_cli.stats.sets import feature_columns, fit_set, test_sets
 from validation.findings import Finding, Skipped, in_parallel, reference_data, run_r
 from validation.nulls import scanner_for
 from validation.tails import Tail, draw_qq
@@ -50,13 +50,13 @@ def null_tails(panel, tests):
     for _ in range(tests // 10):
         model = scanner_for(rng, rng.lognormal(size=counts.shape[1])).model
         windows = (window(rng, counts, rng.choice([2, 5, 10, 30])) for _ in range(10))
-        results = [test_set(model, *feature_columns(members, True)) for members in windows]
+        results = test_sets(fit_set(model, *feature_columns(g, True)) for g in windows)
         for column, tail in tails.items():
-            tail.add(np.array([result[f"LOG_{column}"] for result in results]))
+            tail.add(results[f"LOG_{column}"])
     return tails
 
 
-def calibration(tests=40_000):
+def calibration(tests=150_000):
     """Windows of 2 to 30 real variants, with log-normal traits that are independent of them."""
     reference_data()
     panels = dict(zip(PANELS, in_parallel(null_tails, [(panel, tests) for panel in PANELS])))
@@ -99,10 +99,8 @@ def power(runs=250):
         rng, counts = np.random.default_rng(2), genotypes(panel)
         for shape in EFFECTS:
             data = [draw_set(rng, counts, shape) for _ in range(runs)]
-            tests = [
-                test_set(scanner_for(rng, y).model, *feature_columns(g, True)) for y, g in data
-            ]
-            ours = np.mean([test["LOG_P"] < np.log(ALPHA) for test in tests])
+            fits = (fit_set(scanner_for(rng, y).model, *feature_columns(g, True)) for y, g in data)
+            ours = np.mean(test_sets(fits)["LOG_P"] < np.log(ALPHA))
             linear, weighted = skat_powers(data)
             least = np.nan_to_num(max(linear, weighted) - 0.1 * (shape == "additive"))
             beside = f"SKAT: linear {linear:.2f}, default weights {weighted:.2f}"

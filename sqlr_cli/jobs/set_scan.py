@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.errors import InputError
-from sqlr_cli.jobs.models import MAIN, Fitted, TraitModels
+from sqlr_cli.jobs.models import MAIN, TraitModels
 from sqlr_cli.jobs.observed import observe
 from sqlr_cli.jobs.trait_scan import Tallies
 from sqlr_cli.readers.chromosomes import Genome
@@ -20,7 +21,7 @@ from sqlr_cli.results.columns import SHAPE, stored_statistics, stored_table
 from sqlr_cli.results.store import KEY, sort_key
 from sqlr_cli.stats.frequencies import Thresholds
 from sqlr_cli.stats.scanner import QuantitativeScanner
-from sqlr_cli.stats.sets import feature_columns, test_set
+from sqlr_cli.stats.sets import SetFit, feature_columns, fit_set, test_sets
 from sqlr_cli.stats.status import Status
 from sqlr_cli.wording import listing
 
@@ -86,49 +87,61 @@ def _check_sizes(sets: Sets, sizes: np.ndarray, lookup: Lookup, samples: int) ->
         )
 
 
+class _Place(NamedTuple):
+    """A feature's null model, and where it stands among a block's batches."""
+
+    model: str
+    batch: int
+    row: int
+
+
 @dataclass
 class SetScan:
     models: TraitModels
     thresholds: Thresholds
 
     def tables(self, sets: SetBatch, tallies: Tallies) -> Iterator[pa.Table]:
-        places: dict[int, tuple[int, int]] = {}
-        model_of: dict[int, str] = {}
-        for number, batch in enumerate(sets.features):
-            for name, part in self.models.parts(batch):
-                passing = observe(
-                    part, self.models.fitted(name).view, self.thresholds, tallies.lost
-                )
-                model_of |= dict.fromkeys(passing.batch.labels[ROW].to_pylist(), name)
-            places |= {row: (number, at) for at, row in enumerate(batch.labels[ROW].to_pylist())}
-        results = []
-        for members in sets.members:
-            rows = [row for row in members.tolist() if row in model_of]
-            name = max((model_of[row] for row in rows), default=MAIN)  # Y before X before the rest
+        places = self._places(sets.features, tallies)
+        fits: list[SetFit | None] = []
+        sizes, samples = np.zeros(len(sets), int), np.full(len(sets), np.nan)
+        for index, members in enumerate(sets.members):
+            present = [places[row] for row in members.tolist() if row in places]
+            name = max((place.model for place in present), default=MAIN)  # Y, then X, then the rest
             tallies.count(name, fitted := self.models.fitted(name), 1)
-            found = self._test(fitted, sets.features, [places[row] for row in rows])
-            results.append({"SIZE": len(rows), **found})
-        yield _table(sets.labels, results)
+            sizes[index], fit = len(present), None
+            if present and isinstance(fitted.scanner, QuantitativeScanner):
+                samples[index], fit = len(fitted.view), _fit(fitted.scanner, sets.features, present)
+            fits.append(fit)
+        statistics = test_sets(fits) | {"SIZE": sizes, "N": samples}
+        statistics["STATUS"][np.isnan(samples)] = Status.too_few_samples
+        statistics["STATUS"][sizes == 0] = Status.empty
+        yield _table(sets.labels, statistics)
 
-    def _test(
-        self, fitted: Fitted, features: list[Batch], places: list[tuple[int, int]]
-    ) -> dict[str, float]:
-        scanner = fitted.scanner
-        if not places or not isinstance(scanner, QuantitativeScanner):
-            return {"STATUS": Status.too_few_samples if places else Status.empty}
-        numbers, rows = np.array(places).T
-        parts = (features[i].values[rows[numbers == i]] for i in np.unique(numbers))
-        values = np.concatenate([fitted.view.dense(part) for part in parts])
-        lines, curves = feature_columns(values, features[0].encoding is not Encoding.VALUES)
-        return test_set(scanner.model, lines, None if scanner.line_only else curves)
+    def _places(self, features: list[Batch], tallies: Tallies) -> dict[int, _Place]:
+        """By ROW, for the features that pass the thresholds."""
+        places: dict[int, _Place] = {}
+        for number, batch in enumerate(features):
+            at = {row: at for at, row in enumerate(batch.labels[ROW].to_pylist())}
+            for name, part in self.models.parts(batch):
+                view = self.models.fitted(name).view
+                passing = observe(part, view, self.thresholds, tallies.lost).batch.labels[ROW]
+                places |= {row: _Place(name, number, at[row]) for row in passing.to_pylist()}
+        return places
 
 
-def _table(labels: pa.Table, results: list[dict[str, float]]) -> pa.Table:
-    names = stored_statistics("sets")
-    statistics = {name: np.array([r.get(name, np.nan) for r in results], float) for name in names}
-    statistics |= {KEY: sort_key(statistics[KEY]), "STATUS": statistics["STATUS"].astype(np.int8)}
-    table = stored_table(labels, statistics, names)
-    shapes = pa.array(
-        ["null"] * len(table), pa.string(), mask=np.isnan(statistics[KEY])
-    )  # a set has no shape
-    return table.append_column(SHAPE, shapes).append_column(ROW, labels[ROW])
+def _fit(
+    scanner: QuantitativeScanner, features: list[Batch], places: list[_Place]
+) -> SetFit | None:
+    rows: dict[int, list[int]] = {}
+    for place in places:
+        rows.setdefault(place.batch, []).append(place.row)
+    values = np.concatenate([scanner.view.dense(features[i].values[rows[i]]) for i in sorted(rows)])
+    lines, curves = feature_columns(values, features[0].encoding is not Encoding.VALUES)
+    return fit_set(scanner.model, lines, None if scanner.line_only else curves)
+
+
+def _table(labels: pa.Table, statistics: dict[str, np.ndarray]) -> pa.Table:
+    statistics[KEY] = sort_key(statistics[KEY])
+    table = stored_table(labels, statistics, stored_statistics("sets"))
+    no_shapes = pa.array(["null"] * len(table), pa.string(), mask=np.isnan(statistics[KEY]))
+    return table.append_column(SHAPE, no_shapes).append_column(ROW, labels[ROW])

@@ -8,7 +8,7 @@ import numpy as np
 from sqlr_cli.kernels import products
 from sqlr_cli.kernels.bits import SPARE_PLACES
 from sqlr_cli.kernels.elimination import WIDTH_STEP, factor_features
-from sqlr_cli.kernels.vectors import aligned_zeros
+from sqlr_cli.kernels.vectors import aligned_empty, aligned_zeros
 
 _GATHERED_ROWS = 128  # missing samples handled at once, so that their rows stay in cache
 
@@ -62,7 +62,9 @@ class Design:
             columns = (columns.reshape(-1, len(self.residual)) @ self.whitening).reshape(
                 columns.shape
             )
-        return columns if self.weight is None else columns * self.weight
+        if self.weight is None:
+            return columns
+        return np.multiply(columns, self.weight, aligned_empty(columns.shape, float))
 
 
 @dataclass(frozen=True)

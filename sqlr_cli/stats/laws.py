@@ -13,6 +13,8 @@ _LATTICE = (1, 374, 220, 421, 149)  # a rank-1 lattice: a coordinate for each ra
 # rho is tabulated at these values of log(t max w), from about 1e-290 up to where P = 1.
 _GRID = -((1 / np.linspace(0.0372, 1, 41) - 1) ** 2)
 _FAR = -1e5  # rho has crept up to 1 by here
+_FEW_DF = 8
+_NEARLY_ONE = -0.02  # above this log P, the quadrature's error may exceed a step of the grid
 
 
 def log_share_tail(odds: ArrayLike, df: ArrayLike, nu: ArrayLike) -> np.ndarray:
@@ -33,24 +35,40 @@ def log_p_of_best(
     """log of the null probability that min p_k / w_k is as small as t: P = t rho(t)."""
     if len(dfs) == 1:
         return log_t
-    # rho is nearly free of nu, so half an octave of nu shares a table.
-    half_octaves = np.ceil(2 * np.log2(nu)).astype(int)
+    # With few df rho is nearly free of nu, so half an octave of nu shares a table.
+    per_octave = 2 if dfs[-1] <= _FEW_DF else 32
+    steps = np.ceil(per_octave * np.log2(nu)).astype(int)
     log_p = np.empty_like(log_t)
-    for step in np.flatnonzero(np.bincount(half_octaves)):
-        rows = half_octaves == step
-        table = _log_rho_table(dfs, weights, 2 ** (step / 2))
-        log_p[rows] = log_t[rows] + np.interp(log_t[rows], *table)
+    for step in np.flatnonzero(np.bincount(steps)):
+        rows = steps == step
+        log_p[rows] = _law(dfs, weights, 2 ** (step / per_octave)).log_p(log_t[rows])
     return np.minimum(log_p, 0)
 
 
-@functools.cache
-def _log_rho_table(
-    dfs: tuple[int, ...], weights: tuple[float, ...], nu: float
-) -> tuple[np.ndarray, np.ndarray]:
-    log_t = _GRID - np.log(max(weights))
-    log_p = np.r_[log_t[:-1] + np.log(rho(np.exp(log_t[:-1]), dfs, weights, nu)), 0]
-    rising = np.minimum.accumulate(log_p[::-1])[::-1]  # despite the quadrature's error near 1
-    return np.r_[_FAR, log_t], np.r_[0, rising - log_t]
+class _Law:
+    """Interpolates log rho. Nodes are computed when needed, since few sets share their law."""
+
+    def __init__(self, dfs: tuple[int, ...], weights: tuple[float, ...], nu: float) -> None:
+        self._rho = functools.partial(rho, dfs=dfs, weights=weights, nu=nu)
+        self._log_t = np.r_[_FAR, _GRID - np.log(max(weights))]
+        self._log_p = np.r_[_FAR, np.full(len(_GRID) - 1, np.nan), 0]
+
+    def log_p(self, log_t: np.ndarray) -> np.ndarray:
+        needed = np.zeros(len(self._log_t) + 2, bool)
+        above = np.searchsorted(self._log_t, log_t, "right")
+        needed[above] = needed[above + 1] = True
+        self._compute(needed := needed[1:-1])
+        if len(flat := np.flatnonzero(needed & (self._log_p > _NEARLY_ONE))):
+            self._compute(np.arange(len(needed)) > flat[0])
+        rising = np.fmin.accumulate(self._log_p[::-1])[::-1]
+        return log_t + np.interp(log_t, self._log_t[needed], (rising - self._log_t)[needed])
+
+    def _compute(self, nodes: np.ndarray) -> None:
+        if len(log_t := self._log_t[nodes := nodes & np.isnan(self._log_p)]):
+            self._log_p[nodes] = log_t + np.log(self._rho(np.exp(log_t)))
+
+
+_law = functools.lru_cache(maxsize=1 << 14)(_Law)
 
 
 def rho(t: np.ndarray, dfs: tuple[int, ...], weights: tuple[float, ...], nu: float) -> np.ndarray:

@@ -6,6 +6,7 @@ products of its leading components.
 """
 
 import dataclasses
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -24,6 +25,7 @@ _LEADING_SHARE = 0.8  # of the set's variance
 _ALL_PAIRS = 10  # with up to this many components, all their products are a level
 _MULTIPLIED = 6  # with more, those of the leading ones
 _MAX_COLUMNS = 500  # of lines, and of curves; a larger set gives its leading components
+_STATISTICS = ("LR", "DF", "LOG_P", "LOG_P_NONLIN", "F_LIN", "LOG_P_LIN")
 _DOSAGES, _VALUES = (dataclasses.replace(s, imputes=True) for s in (DOSAGE_SIEVE, CONTINUOUS_SIEVE))
 
 
@@ -40,56 +42,88 @@ def feature_columns(values: np.ndarray, is_genotype: bool) -> tuple[np.ndarray, 
     return standardise(lines), curves
 
 
-def test_set(model: NullModel, lines: np.ndarray, curves: np.ndarray | None) -> dict[str, float]:
-    """The statistics of one set. Without `curves`, only the lines are tested."""
+@dataclasses.dataclass(frozen=True)
+class SetFit:
+    """The fits behind a set's P, its P_NONLIN and its F-test."""
+
+    levels: Levels
+    scored: Fit
+    curved: Fit
+    linear: Fit
+    n: int
+
+
+def fit_set(model: NullModel, lines: np.ndarray, curves: np.ndarray | None) -> SetFit | None:
+    """Without `curves`, only the lines are fitted. None if they are all constant."""
     n = lines.shape[1]
     most = max(1, min(_MAX_COLUMNS, (n - model.scored.rank) // 4))
-    components, variances = _principal_components(lines, most)
-    if not len(components):
-        return {"N": n, "STATUS": Status.constant}
-    columns, levels = _sieve(components, variances, curves, most)
-    missing = Missing.nowhere(1)
-    scored = fit_columns(model.scored, columns, missing)
-    best = best_level(scored, levels)
-    if not scored.pivots[: levels.lines].any() or np.isnan(best.log_p[0]):
-        spanned = not scored.pivots[: levels.lines].any()
-        return {"N": n, "STATUS": Status.collinear if spanned else Status.too_few_samples}
-    linear = fit_columns(model.linear, columns[:, : levels.lines], missing)
-    f, log_p = joint_f_test(linear, levels.lines)
+    rotation, variances = _principal_axes(lines, most)
+    if not len(rotation):
+        return None
+    columns, levels = _sieve(lines, rotation, variances, curves, most)
+    scored = fit_columns(model.scored, columns, Missing.nowhere(1))
+    linear = fit_columns(model.linear, columns[:, : levels.lines], Missing.nowhere(1))
     curved = _without_strong_lines(model, columns, levels.lines, scored)
-    return {
-        "N": n, "LR": n * best.share[0], "DF": best.df[0], "LOG_P": best.log_p[0],
-        "LOG_P_NONLIN": curvature.log_p_curved(curved, levels)[0], "F_LIN": f[0],
-        "LOG_P_LIN": log_p[0], "STATUS": Status.ok,
-    }  # fmt: skip
+    return SetFit(levels, scored, curved, linear, n)
 
 
-def _principal_components(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `most` of unit length, and their sums of squares."""
-    shorter = np.ascontiguousarray(rows.T if len(rows) > rows.shape[1] else rows)
-    variances, axes = np.linalg.eigh(squares(shorter[None])[0], "L")
+def test_sets(fits: Iterable[SetFit | None]) -> dict[str, np.ndarray]:
+    """The statistics of sets. Those that have the same levels are computed together."""
+    groups: dict[Levels, dict[int, SetFit]] = {}
+    for row, fit in enumerate(fits := list(fits)):
+        if fit is not None:
+            groups.setdefault(fit.levels, {})[row] = fit
+    results = {name: np.full(len(fits), np.nan) for name in _STATISTICS}
+    results["STATUS"] = np.full(len(fits), Status.constant, np.int8)
+    for levels, group in groups.items():
+        for name, values in zip(results, _test_alike(levels, list(group.values()))):
+            results[name][list(group)] = values
+    return results
+
+
+def _test_alike(levels: Levels, fits: list[SetFit]) -> list[np.ndarray]:
+    """`_STATISTICS`, and then the status."""
+    tables = zip(*((fit.scored.table, fit.curved.table, fit.linear.table) for fit in fits))
+    scored, curved, linear = (Fit(np.hstack(same)) for same in tables)
+    best, n = best_level(scored, levels), np.array([fit.n for fit in fits])
+    spanned = ~scored.pivots[: levels.lines].any(axis=0)
+    status = np.select([spanned, np.isnan(best.log_p)], [Status.collinear, Status.too_few_samples])
+    found = (
+        n * best.share, best.df, best.log_p, curvature.log_p_curved(curved, levels),
+        *joint_f_test(linear, levels.lines),
+    )  # fmt: skip
+    return [*(np.where(status == Status.ok, values, np.nan) for values in found), status]
+
+
+def _principal_axes(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `most` combinations of the rows that have unit length, and their sums of squares."""
+    is_tall = len(rows) > rows.shape[1]
+    gram = squares(np.ascontiguousarray(rows.T if is_tall else rows)[None])[0]
+    variances, axes = np.linalg.eigh(gram, "L")
     kept = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1][:most]
-    axes, variances = axes[:, kept].T, variances[kept]
-    return axes if len(rows) > rows.shape[1] else axes / np.sqrt(variances)[
-        :, None
-    ] @ rows, variances
+    axes, variances = axes[:, kept].T, variances[kept, None]
+    return axes @ rows.T / variances if is_tall else axes / np.sqrt(variances), variances[:, 0]
 
 
 def _sieve(
-    components: np.ndarray, variances: np.ndarray, curves: np.ndarray | None, most: int
+    lines: np.ndarray,
+    rotation: np.ndarray,
+    variances: np.ndarray,
+    curves: np.ndarray | None,
+    most: int,
 ) -> tuple[np.ndarray, Levels]:
-    rank = len(components)
+    rank = len(rotation)
     leading = int(np.searchsorted(np.cumsum(variances), _LEADING_SHARE * variances.sum())) + 1
     if curves is None:
-        return components[None], _merged([1, leading, rank, rank, rank], rank)
+        return (rotation @ lines)[None], _merged([1, leading, rank, rank, rank], rank)
     if len(curves) > most:
-        curves = _principal_components(
-            project_off(components, curves - curves.mean(axis=1, keepdims=True)), most
-        )[0]
+        curves = project_off(rotation @ lines, curves - curves.mean(axis=1, keepdims=True))
+        curves = _principal_axes(curves, most)[0] @ curves
     count = 0 if rank == 1 else rank if rank <= _ALL_PAIRS else _MULTIPLIED
     at = start = rank + len(curves)
-    columns = aligned_empty((1, start + count * (count + 1) // 2, components.shape[1]), float)
-    columns[0, :rank], columns[0, rank:start] = components, curves
+    columns = aligned_empty((1, start + count * (count + 1) // 2, lines.shape[1]), float)
+    components = np.matmul(rotation, lines, out=columns[0, :rank])
+    columns[0, rank:start] = curves
     for index in range(count):
         np.multiply(components[: index + 1], components[index], out=columns[0, at : at + index + 1])
         at += index + 1
