@@ -31,9 +31,11 @@ def traits(**settings):
 
 def scanning(threads, *options):
     """The time of 21 chromosomes' variants, without what the first one's scan takes anyway."""
-    folder = genotypes(50_000, 100_000, missing=0.01)
-    given = ["--bfile", folder / "cohort", "--pfilter", 1e-3, *options]
-    commands = (sqlr(folder, *given, *only, threads=threads) for only in ([], ["--chr", 1]))
+    folder = genotypes(50_000, 100_000, traits=20, missing_trait=0.05)
+    given = ["--bfile", folder / "cohort", "--pheno-name", "Y,Y2,Y3,Y4,Y5,Y6", "--pfilter", 1e-3]
+    given += options
+    running = {"threads": threads, "out": f"{OUT}-{{trait}}.tsv"}
+    commands = (sqlr(folder, *given, *only, **running) for only in ([], ["--chr", 1]))
     return per_unit(*commands, 1)
 
 

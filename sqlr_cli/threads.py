@@ -1,5 +1,6 @@
 """Threads for Arrow's work, which releases the interpreter's lock."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,16 +12,24 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MAX_THREADS = 8  # each holds a chunk in memory, and one thread must feed them all
+_NAME = "sqlr-map"
+
+
+def thread_count() -> int:
+    return min(pa.cpu_count(), _MAX_THREADS)
 
 
 def map_in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Like `map`, a few items ahead, on as many threads as Arrow is allowed."""
-    threads = min(pa.cpu_count(), _MAX_THREADS)
-    if threads == 1:
+    """Like `map`, a few items ahead, on as many threads as Arrow is allowed.
+
+    Within another such map it adds no thread.
+    """
+    threads = thread_count()
+    if threads == 1 or threading.current_thread().name.startswith(_NAME):
         yield from map(function, items)
         return
     pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads, _NAME) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > threads:

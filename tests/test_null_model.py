@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from sqlr_cli.errors import InputError
+from sqlr_cli.stats.growth import Growth
 from sqlr_cli.stats.null_model import fit_null_model
 from sqlr_cli.stats.terms import Covariate
 
@@ -15,7 +16,9 @@ def rng():
 
 
 def fit(rng, trait, *covariates, **options):
-    return fit_null_model(trait, covariates, lambda rows: rng.random(len(rows)), **options)
+    return fit_null_model(
+        trait, Growth.of(covariates, len(trait)), lambda rows: rng.random(len(rows)), **options
+    )
 
 
 def test_a_curve_in_a_covariate_is_taken_out(rng):

@@ -1,6 +1,7 @@
 """The fast paths against slow, obvious least squares."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 from hypothesis import given
@@ -8,6 +9,8 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from sqlr_cli.calls import pack, take_samples, unpack
+from sqlr_cli.results import tsv
+from sqlr_cli.stats.growth import Growth
 from sqlr_cli.stats.hidden_layer import direction_table
 from sqlr_cli.stats.laws import log_p_of_best
 from sqlr_cli.stats.null_model import fit_null_model
@@ -50,7 +53,7 @@ def random_study(seed, n, numeric):
     trait = np.exp(0.5 * rng.normal(size=n) * (1 + level % 2)) + values[:1].sum(axis=0)
     covariates = [Covariate(f"c{i}", v) for i, v in enumerate(values)]
     covariates.append(Covariate("batch", level, ("a", "b", "c")))
-    model = fit_null_model(trait, covariates, lambda rows: rng.random(len(rows)))
+    model = fit_null_model(trait, Growth.of(covariates, n), lambda rows: rng.random(len(rows)))
     return rng, trait, np.column_stack([*values, level == 0, level == 1, level == 2]), model
 
 
@@ -123,7 +126,7 @@ def test_the_directions_are_the_hidden_layers_principal_ones():
 def test_p_nonlin_of_a_genotype_is_the_heterozygotes_t_test():
     rng = np.random.default_rng(1)
     g, trait = rng.binomial(2, 0.4, 300), rng.normal(size=300)
-    model = fit_null_model(trait, [], np.zeros_like, raw_residuals=True)
+    model = fit_null_model(trait, Growth.of([], 300), np.zeros_like, raw_residuals=True)
     ours = QuantitativeScanner(model, everyone(300)).test_genotypes(g[None].astype(np.float32))
     theirs = sm.OLS(trait, np.column_stack([np.ones(300), g, g == 1])).fit().pvalues[2]
     assert ours["LOG_P_NONLIN"][0] == pytest.approx(np.log(theirs))
@@ -176,6 +179,18 @@ def test_each_untestable_feature_gets_its_reason():
     ]  # fmt: skip
     assert np.isnan(results["LOG_P"][1:6]).all()
     assert np.isnan(results["LOG_P_NONLIN"][6])
+
+
+@given(st.integers(0, 10**6))
+def test_floats_are_written_as_their_six_digits(seed):
+    rng = np.random.default_rng(seed)
+    sizes = 10.0 ** np.r_[rng.integers(-9, 13, 200), rng.integers(-310, 308, 50)]
+    values = np.r_[rng.normal(size=250) * sizes, np.round(rng.normal(size=250), 1) * sizes, sizes]
+    values = np.r_[values, sizes * (1 - 1e-9), 0, np.inf, -np.inf, 5e-324]
+    shortest = pa.array([float(f"{value:.6g}") + 0 for value in values]).cast(pa.string())
+    written = tsv.lines(pa.table({"x": np.r_[values, np.nan]})).to_pybytes().decode().split()
+    assert written[:-2] == shortest.to_pylist()[:-1]
+    assert written[-2:] == ["4.94066e-324", "NA"]
 
 
 @given(st.integers(0, 10**6), st.integers(1, 70))

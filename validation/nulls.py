@@ -12,6 +12,7 @@ from scipy import special
 from sqlr_cli.calls import pack
 from sqlr_cli.simulate.draws import draw_counts
 from sqlr_cli.stats.basis import standardise
+from sqlr_cli.stats.growth import Growth
 from sqlr_cli.stats.null_model import fit_null_model
 from sqlr_cli.stats.scanner import QuantitativeScanner
 from sqlr_cli.stats.terms import Covariate
@@ -80,7 +81,7 @@ def everyone(n):
 
 def scanner_for(rng, trait, covariates=()):
     named = [Covariate(f"c{i}", values) for i, values in enumerate(covariates)]
-    model = fit_null_model(trait, named, lambda samples: rng.random(len(samples)))
+    model = fit_null_model(trait, Growth.of(named, len(trait)), lambda rows: rng.random(len(rows)))
     return QuantitativeScanner(model, everyone(len(trait)))
 
 

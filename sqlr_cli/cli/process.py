@@ -39,6 +39,7 @@ def prepare() -> None:
         os.environ[name] = "1"  # or BLAS starts a thread for every core of the node
     sys.meta_path.insert(0, _WithoutPandas())  # type: ignore[arg-type]
     gc.set_threshold(500_000)  # importing numba would set off many useless collections
+    sys.setswitchinterval(2e-4)  # or a thread in a Python loop starves those that call NumPy
     _keep_freed_memory()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup

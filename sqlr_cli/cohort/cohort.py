@@ -2,16 +2,13 @@
 
 import dataclasses
 import functools
-import hashlib
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from sqlr_cli.cohort.coding import Trait
-from sqlr_cli.readers.samples import Samples, first_repeat
+from sqlr_cli.readers.samples import Samples
 from sqlr_cli.stats.basis import project_off
 from sqlr_cli.stats.terms import Covariate, linear_basis
 
@@ -77,22 +74,11 @@ class Cohort:
         return basis, project_off(basis, self.trait.values)
 
     @functools.cached_property
-    def _keys(self) -> pa.Array:
-        return self.people.keys(with_family=first_repeat(self.people.ids) is not None)
-
-    @functools.cached_property
     def id_order(self) -> np.ndarray:
-        """An order of the samples that no file's order affects."""
-        return pc.sort_indices(self._keys).to_numpy().astype(np.int64)
-
-    def hashes(self, seed: int, rows: np.ndarray) -> np.ndarray:
-        """64 random bits for each of these samples, fixed by the seed and its ID alone."""
-        salt, keys = seed.to_bytes(8, "little"), self._keys.take(rows).to_pylist()
-        digests = (hashlib.blake2b(key.encode(), digest_size=8, salt=salt).digest() for key in keys)
-        return np.frombuffer(b"".join(digests), "<u8")
+        return self.people.id_order()
 
     def uniforms(self, seed: int, rows: np.ndarray) -> np.ndarray:
-        return ((self.hashes(seed, rows) >> np.uint64(12)) + 0.5) / 2.0**52
+        return ((self.people.hashes(seed, rows) >> np.uint64(12)) + 0.5) / 2.0**52
 
     def describe(self) -> dict[str, Any]:
         """For the run record, so without any ID."""

@@ -19,6 +19,7 @@ from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.source import Batch
 from sqlr_cli.stats.case_control import CaseControlScanner
 from sqlr_cli.stats.curves import describe_shape
+from sqlr_cli.stats.growth import Growth
 from sqlr_cli.stats.logistic import fit_case_control
 from sqlr_cli.stats.null_model import Steps, fit_null_model
 from sqlr_cli.stats.scanner import QuantitativeScanner, Scanner
@@ -56,11 +57,12 @@ class TraitModels:
     relatives: Relatives
     _fitted: dict[str, Fitted] = field(default_factory=dict)
 
-    def fitted(self, name: str = MAIN) -> Fitted:
+    def fitted(self, name: str = MAIN, start: Growth | None = None) -> Fitted:
+        """`start` is the growth of this model's covariates, if another trait has it too."""
         if name not in self._fitted:
             # Features come chromosome by chromosome, so one model beside the main one is enough.
             self._fitted = {MAIN: self._fitted[MAIN]} if MAIN in self._fitted else {}
-            self._fitted[name] = self._fit(name)
+            self._fitted[name] = self._fit(name, start)
         return self._fitted[name]
 
     def names(self, batch: Batch) -> np.ndarray:
@@ -86,7 +88,7 @@ class TraitModels:
     def uniforms(self, cohort: Cohort) -> functools.partial[np.ndarray]:
         return functools.partial(cohort.uniforms, self.method.seed)
 
-    def _fit(self, name: str) -> Fitted:
+    def _fit(self, name: str, start: Growth | None) -> Fitted:
         context = self.context(name)
         cohort, line_only = context.cohort, context.line_only
         view = SampleView(cohort.positions, self.width)
@@ -100,10 +102,10 @@ class TraitModels:
             kind, steps = "logistic", Steps(True, 0, terms, [], 1.0)
         else:
             kinship = self.relatives.kinship(cohort, name)
+            mean = start.copy() if start else Growth.of(cohort.covariates, len(cohort))
             model = fit_null_model(
-                cohort.trait.values, cohort.covariates, self.uniforms(cohort),
-                self.method.raw_residuals, kinship,
-            )  # fmt: skip
+                cohort.trait.values, mean, self.uniforms(cohort), self.method.raw_residuals, kinship
+            )
             scanner = QuantitativeScanner(model, view, line_only)
             kind, steps = "linear" if kinship is None else "mixed", model.steps
         return Fitted(

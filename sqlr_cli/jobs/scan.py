@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import itertools
 import logging
 from collections import Counter
 from typing import Any
@@ -24,8 +23,11 @@ from sqlr_cli.options import ScanRequest, Training
 from sqlr_cli.results import files
 from sqlr_cli.results.record import Stopwatch, new_record
 from sqlr_cli.results.store import Ranking
+from sqlr_cli.threads import map_in_order, thread_count
 
 log = logging.getLogger("sqlr")
+
+_SHORT_RESULT = 1 << 19
 
 
 def run_scan(request: ScanRequest) -> list[Result]:
@@ -47,17 +49,20 @@ def run_scan(request: ScanRequest) -> list[Result]:
         if not request.training.train:
             setup.blocks.clear()  # their labels make room for the ranking
 
-        def deliver(trait: int, target: str | None) -> Result:
+        def deliver(trait: int) -> Result:
             record = _record(request, study, setup, trait, reports)
             runs = [space.folder / name for report in reports for name in report.runs[trait]]
-            output = dataclasses.replace(request.output, out=target)
+            output = dataclasses.replace(request.output, out=targets[trait])
             if running.shard:
                 return deliver_shard(runs, record, identity, output, space, stopwatch)
             ranking = ranking_of(runs, record)
             trained = _train(setup, trait, ranking, request.training, workers)
             return deliver_ranked(ranking, record, output, space, stopwatch, trained)
 
-        return list(itertools.starmap(deliver, enumerate(targets)))
+        # A short result has too few chunks to keep the threads busy. Training has its own workers.
+        is_short = study.catalogue.size < _SHORT_RESULT and not request.training.train
+        each = map_in_order if is_short and len(targets) >= thread_count() else map
+        return list(each(deliver, range(len(targets))))
 
 
 def _train(

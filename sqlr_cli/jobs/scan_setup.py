@@ -1,6 +1,7 @@
 """The blocks and the testers of a scan, for the kind of test that was asked for."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +10,9 @@ import numpy as np
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.errors import InputError
 from sqlr_cli.jobs.joint_scan import JointScan, hold_features
-from sqlr_cli.jobs.models import TraitModels
+from sqlr_cli.jobs.models import MAIN, TraitModels
 from sqlr_cli.jobs.observed import Observer, thresholds_of
-from sqlr_cli.jobs.relatives import LOCO, Relatives, allow_for_relatives
+from sqlr_cli.jobs.relatives import LOCO, allow_for_relatives
 from sqlr_cli.jobs.set_scan import SetScan, set_blocks
 from sqlr_cli.jobs.study import Study, no_features_error
 from sqlr_cli.jobs.trait_scan import TraitScan
@@ -19,6 +20,7 @@ from sqlr_cli.keywords import as_arguments
 from sqlr_cli.options import ScanRequest, flag
 from sqlr_cli.readers.lookup import Lookup
 from sqlr_cli.readers.source import Readable
+from sqlr_cli.stats.growth import Growth
 from sqlr_cli.stats.scanner import Scanner
 from sqlr_cli.threads import map_in_order
 
@@ -53,13 +55,11 @@ def set_up(study: Study, request: ScanRequest) -> ScanSetup:
     allowed = allow_for_relatives(study, method)
     chromosomes = catalogue.chromosomes
     blocks: list[Any] = _by_chromosome(study) if method.kinship == LOCO else catalogue.blocks
-
-    def fitted(pair: tuple[Cohort, Relatives]) -> TraitModels:
-        models = TraitModels(pair[0], width, method, study.genome, chromosomes, pair[1])
-        _ = models.fitted().cohort.adjusted  # made before the workers start, so that they share it
-        return models
-
-    traits = list(map_in_order(fitted, allowed))
+    traits = [
+        TraitModels(cohort, width, method, study.genome, chromosomes, relatives)
+        for cohort, relatives in allowed
+    ]
+    _fit_main_models(traits)
     if not study.source.is_matrix and study.sets is None and not method.given_others:
         _share_sums(traits)
     testers: list[Any]
@@ -77,14 +77,26 @@ def set_up(study: Study, request: ScanRequest) -> ScanSetup:
     return ScanSetup(blocks, testers, [cohort for cohort, _ in allowed], files)
 
 
+def _fit_main_models(traits: list[TraitModels]) -> None:
+    """They are fitted before the workers start, so that those share them."""
+    cohorts = [models.context(MAIN).cohort for models in traits]
+    keys = [(len(cohort), *map(id, cohort.covariates)) for cohort in cohorts]
+    usual, count = Counter(keys).most_common(1)[0]
+    start = Growth.of(cohorts[keys.index(usual)].covariates, usual[0]) if count > 1 else None
+
+    def fit(trait: int) -> None:
+        _ = traits[trait].fitted(MAIN, start if keys[trait] == usual else None).cohort.adjusted
+
+    list(map_in_order(fit, range(len(traits))))
+
+
 def _share_sums(traits: list[TraitModels]) -> None:
     """Traits with the same samples share their sums over the genotypes."""
     groups: dict[bytes, list[Scanner]] = {}
     for fitted in (models.fitted() for models in traits):
         if fitted.scanner and fitted.scanner.sums_genotypes:
             groups.setdefault(fitted.view.key, []).append(fitted.scanner)
-    for _ in map_in_order(Scanner.sum_together, groups.values()):
-        pass
+    list(map_in_order(Scanner.sum_together, groups.values()))
 
 
 def _lookup(study: Study) -> Lookup:

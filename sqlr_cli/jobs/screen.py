@@ -72,7 +72,7 @@ def _plan(study: Study, cohort: Cohort, request: ScreenRequest) -> ScreenPlan:
     order = cohort.id_order[np.argsort(cohort.trait.values[cohort.id_order], kind="stable")]
     view = SampleView(cohort.positions, len(study.source.samples))
     keys, thresholds = (
-        cohort.hashes(request.screening.seed, order),
+        cohort.people.hashes(request.screening.seed, order),
         thresholds_of(request.inputs.filters),
     )
     return ScreenPlan(view, order, keys, thresholds, request.screening.bootstraps)

@@ -68,7 +68,8 @@ class TraitScan:
 
     def _shapes(self, fitted: Fitted, batch: Batch, statistics: Statistics) -> pa.Array:
         log_p, is_genotype = statistics[KEY], batch.encoding is not Encoding.VALUES
-        candidates = np.flatnonzero(log_p <= self.shape_below)
+        if not len(candidates := np.flatnonzero(log_p <= self.shape_below)):
+            return pa.nulls(len(batch), pa.string())
         peaks = distinct_peaks(
             batch.labels, candidates[np.argsort(log_p[candidates], kind="stable")]
         )

@@ -2,8 +2,8 @@
 
 Calls are in PLINK's coding, two bits a sample: 00 two copies of A1, 01 missing, 10 one, 11 none.
 A tile is 64 samples. Its two words are woven into one word a class, in which bit 2i stands for
-sample i and bit 2i + 1 for sample 32 + i. For each byte of such a word, a table holds the sums
-over all 256 subsets of its 8 samples, so 8 genotypes cost one look-up whatever their frequency.
+sample i and bit 2i + 1 for sample 32 + i. For every six bits of such a word, a table holds the
+sums over all subsets of their samples, so six genotypes cost one look-up whatever their frequency.
 A rare variant's carriers are added one by one instead.
 """
 
@@ -17,7 +17,10 @@ from sqlr_cli.kernels.vectors import count_bits, load, scalar, store, zeros_like
 TILE = 64
 LANES = 16  # int32 columns in a vector
 SAMPLES_PER_SUM = 256  # summed in int32 before they move to int64
-TABLE_SIZE = 8 * 256 * LANES
+_BITS = 6  # with more, the tables would leave the fastest cache
+_SUBSETS = 1 << _BITS
+_TABLES = -(-TILE // _BITS)
+TABLE_SIZE = _TABLES * _SUBSETS * LANES
 WOVEN_ORDER = np.arange(TILE).reshape(2, -1).T.ravel()
 
 _TILES_AT_ONCE = 256  # whose lines of carriers stay in cache from one variant to the next
@@ -151,8 +154,8 @@ def sum_carriers(
 def _fill_table(table: np.ndarray, columns: np.ndarray, start: int) -> None:
     for sample in range(TILE):
         row = load(columns, start + sample * LANES)
-        subsets = (sample >> 3) * 256 * LANES
-        known = LANES << (sample & 7)
+        subsets = sample // _BITS * _SUBSETS * LANES
+        known = LANES << sample % _BITS
         for entry in range(subsets, subsets + known, LANES):
             store(table, entry + known, load(table, entry) + row)
 
@@ -160,30 +163,40 @@ def _fill_table(table: np.ndarray, columns: np.ndarray, start: int) -> None:
 @helper
 def _add_word(partial: np.ndarray, at: int, table: np.ndarray, word: np.uint64) -> None:
     total = load(partial, at)
-    for byte in range(8):
-        subset = types.int64((word >> np.uint64(8 * byte)) & np.uint64(255))
-        total = total + load(table, (byte * 256 + subset) * LANES)
+    for part in range(_TABLES):
+        subset = types.int64((word >> np.uint64(_BITS * part)) & np.uint64(_SUBSETS - 1))
+        total = total + load(table, (part * _SUBSETS + subset) * LANES)
     store(partial, at, total)
 
 
-@kernel(reads("uint64", 2), reads("int32", 2), writes("int32"), writes("int32"), writes("int64"))
+@kernel(
+    reads("uint64", 2), reads("int64"), reads("int32", 3), writes("int32"), writes("int32"),
+    writes("int64"), writes("float64", 3),
+)  # fmt: skip
 def sum_classes(
     carriers: np.ndarray,
-    columns: np.ndarray,
+    variants: np.ndarray,
+    groups: np.ndarray,
     table: np.ndarray,
     partial: np.ndarray,
+    totals: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Add to sums[class * LANES + lane] the rows of `columns` set in carriers[tile, class].
-
-    `table` and `partial` are zeroed work space.
-    """
+    """The same sums, from the carriers that `split_classes` gave. The work space must be zeroed."""
     tiles = len(carriers)
-    for tile in range(tiles):
-        _fill_table(table, columns, tile * TILE * LANES)
-        for group in range(len(sums) // LANES):
-            _add_word(partial, group * LANES, table, carriers[tile, group])
-        if (tile + 1) % (SAMPLES_PER_SUM // TILE) == 0 or tile == tiles - 1:
-            for at in range(len(sums)):
-                sums[at] += partial[at]
-                partial[at] = 0
+    for group in range(len(groups)):
+        for tile in range(tiles):
+            _fill_table(table, groups[group], tile * TILE * LANES)
+            for word in range(2 * len(variants)):
+                _add_word(partial, word * LANES, table, carriers[tile, word])
+            if (tile + 1) % (SAMPLES_PER_SUM // TILE) == 0 or tile == tiles - 1:
+                for at in range(len(totals)):
+                    totals[at] += partial[at]
+                    partial[at] = 0
+        for word in range(2 * len(variants)):
+            out, found = (
+                sums[variants[word // 2], word % 2, group * LANES :],
+                totals[word * LANES :],
+            )
+            for lane in range(LANES):
+                out[lane], found[lane] = found[lane], 0

@@ -1,7 +1,9 @@
 """Sample IDs, and joining two lists of them."""
 
+import functools
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +20,7 @@ class Samples:
     origin: str
     ids: pa.Array
     families: pa.Array | None = None
+    _hashes: dict[int, np.ndarray] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def of(
@@ -38,6 +41,25 @@ class Samples:
         if self.families is None or not with_family:
             return self.ids
         return pc.binary_join_element_wise(self.families, self.ids, " ")
+
+    @functools.cached_property
+    def _names(self) -> pa.Array:
+        return self.keys(with_family=first_repeat(self.ids) is not None)
+
+    def id_order(self) -> np.ndarray:
+        """An order of the samples that no file's order affects."""
+        return pc.sort_indices(self._names).to_numpy().astype(np.int64)
+
+    def hashes(self, seed: int, rows: np.ndarray) -> np.ndarray:
+        """64 random bits for each of these samples, fixed by the seed and its ID alone."""
+        known = self._hashes.setdefault(seed, np.zeros(len(self), np.uint64))
+        new = rows[known[rows] == 0]
+        salted, digests = hashlib.blake2b(digest_size=8, salt=seed.to_bytes(8, "little")), []
+        for name in self._names.take(new).cast(pa.binary()).to_pylist():
+            (own := salted.copy()).update(name)
+            digests.append(own.digest())
+        known[new] = np.frombuffer(b"".join(digests), "<u8")
+        return known[rows]
 
     def split(self, delimiter: str) -> "Samples":
         """Read each ID as FID, delimiter, IID. `A_1_A_1` is split in the middle."""

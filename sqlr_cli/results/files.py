@@ -11,6 +11,7 @@ import os
 import shutil
 import sys
 import tempfile
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -85,7 +86,7 @@ class Workspace:
     def stage(self, target: str) -> Path:
         """Where to write what will become `target`."""
         target = os.path.realpath(target)
-        name = f"output-{os.getpid()}-{len(self._staged)}"
+        name = f"output-{uuid.uuid4().hex}"
         staged = self.folder / name
         if os.stat(os.path.dirname(target)).st_dev != self.folder.stat().st_dev:
             staged = Path(f"{target}.{name}.partial")  # a rename cannot cross file systems

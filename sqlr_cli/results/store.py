@@ -26,6 +26,7 @@ _BATCH_ROWS = 2048  # of every record batch but the last, so that a range of row
 _MIN_CHUNK_ROWS = 1 << 16
 _MAX_CHUNK_ROWS = 1 << 18
 _SLICES_AT_ONCE = 64
+_WRITE_BYTES = 1 << 20  # Arrow hands over a column of a batch at a time
 
 
 def sort_key(log_p: np.ndarray) -> np.ndarray:
@@ -38,7 +39,7 @@ def sort_key(log_p: np.ndarray) -> np.ndarray:
 def write_atomically(path: Path) -> Iterator[IO[bytes]]:
     """The file appears whole or not at all, even when two workers write it at once."""
     partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
-    with open(partial, "wb") as file:
+    with open(partial, "wb", _WRITE_BYTES) as file:
         yield file
     partial.replace(path)
 

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_DIGITS = 6
-_EXACT_POWERS = 10.0 ** np.arange(23)
+from sqlr_cli.kernels.digits import MAX_LENGTH, SPARE_BYTES, write_floats
+
 # What a spreadsheet would run as a formula. A lone "-" or "---" is an allele or a placeholder.
 _FORMULA = r"^([=@]|[+\-].*[(|!]|[+\-][\w.]+[+\-*/][\w.]+$)"
 _NEEDS_CARE = np.isin(np.arange(256), list(b'\t\n\r"=@+-'))
@@ -25,21 +25,15 @@ def lines(table: pa.Table) -> pa.Buffer:
 
 def _as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type):
-        values = column.to_numpy(zero_copy_only=False)
-        column = pa.array(round_significant(values), mask=np.isnan(values))
+        return _float_text(column.to_numpy(zero_copy_only=False))
     return _as_cells(column) if pa.types.is_string(column.type) else column.cast(pa.string())
 
 
-def round_significant(values: np.ndarray) -> np.ndarray:
-    """The floats nearest to the values' six-digit decimals, which Arrow then prints as such."""
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        places = _DIGITS - 1 - np.floor(np.log10(np.abs(values)))
-        ordinary = (places >= 0) & (places < len(_EXACT_POWERS))
-        scale = _EXACT_POWERS[np.where(ordinary, places, 0).astype(np.intp)]
-        rounded = np.rint(values * scale) / scale + 0.0
-    extreme = np.flatnonzero(~ordinary & np.isfinite(places))
-    rounded[extreme] = [float(f"{value:.{_DIGITS}g}") for value in values[extreme].tolist()]
-    return rounded
+def _float_text(values: np.ndarray) -> pa.Array:
+    text = np.empty(MAX_LENGTH * len(values) + SPARE_BYTES, np.uint8)
+    offsets = np.empty(len(values) + 1, np.int32)
+    write_floats(np.ascontiguousarray(values, float), text, offsets)
+    return pa.StringArray.from_buffers(len(values), pa.py_buffer(offsets), pa.py_buffer(text))
 
 
 def _as_cells(texts: pa.Array) -> pa.Array:

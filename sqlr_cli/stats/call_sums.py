@@ -82,14 +82,11 @@ class CallSums:
         class_sums.split_classes(
             calls, variants, layout.used, a1_is_major, layout.row_space(), carriers, missing
         )
-        table = aligned_zeros((class_sums.TABLE_SIZE,), np.int32)
-        partial = aligned_zeros((size,), np.int32)
-        for group, columns in enumerate(self._groups):
-            sums = aligned_zeros((size,), np.int64)
-            class_sums.sum_classes(
-                carriers.reshape(layout.tiles, -1), columns, table, partial, sums
-            )
-            out[variants, :, group * LANES : (group + 1) * LANES] = sums.reshape(-1, 2, LANES)
+        class_sums.sum_classes(
+            carriers.reshape(layout.tiles, -1), variants, self._groups,
+            aligned_zeros((class_sums.TABLE_SIZE,), np.int32), aligned_zeros((size,), np.int32),
+            aligned_zeros((size,), np.int64), out,
+        )  # fmt: skip
 
 
 def _add_lanes(

@@ -6,7 +6,6 @@ belongs to both classes in part.
 """
 
 import functools
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -52,20 +51,27 @@ class _Distinct:
 
     def __init__(self) -> None:
         self._sources: list[tuple[Design, np.ndarray]] = []
-        self._known: dict[bytes, int] = {}
+        self._by_sum: dict[float, list[int]] = {}  # of some values, since most columns sum to 0
 
     def index(self, design: Design, vector: np.ndarray) -> int:
-        key = hashlib.sha256(np.ascontiguousarray(design.weigh(vector)).data).digest()
-        if key not in self._known:
-            self._known[key] = len(self._sources)
-            self._sources.append((design, vector))
-        return self._known[key]
+        weighted = design.weigh(vector)
+        alike = self._by_sum.setdefault(float(weighted[::2].sum()), [])
+        for index in alike:
+            if np.array_equal(weighted, self[index]):
+                return index
+        alike.append(len(self))
+        self._sources.append((design, vector))
+        return alike[-1]
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        design, vector = self._sources[index]
+        return design.weigh(vector)
 
     def __len__(self) -> int:
         return len(self._sources)
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        return (design.weigh(vector) for design, vector in self._sources)
+        return map(self.__getitem__, range(len(self)))
 
     def matrix(self, width: int) -> np.ndarray:
         matrix = aligned_zeros((len(self), width), float)

@@ -1,12 +1,13 @@
 """Forward selection: grow a model by its best candidate term while that term is significant."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from sqlr_cli.stats.basis import new_directions, project_off
 from sqlr_cli.stats.laws import log_share_tail
-from sqlr_cli.stats.terms import Candidates, Term
+from sqlr_cli.stats.terms import Candidates, Covariate, Term, linear_basis
 
 _MIN_NEW_SHARE = 1e-4  # below this, float32 cannot tell what a column adds to the model
 _MAX_ADDED_DF = 200
@@ -40,6 +41,16 @@ class Growth:
         self.room = min(nu // 4, _MAX_ADDED_DF)
         self._max_term_df = max(1, nu // 10)
         self._count = int(np.count_nonzero(self._gains(np.zeros(len(self._norms)))[1]))
+
+    @classmethod
+    def of(cls, covariates: Sequence[Covariate], n: int) -> "Growth":
+        """Starting from the linear model."""
+        return cls(linear_basis(covariates, n)[0], Candidates(covariates, n))
+
+    def copy(self) -> "Growth":
+        other = copy.copy(self)
+        other.terms, other._cross, other._left = [*self.terms], [*self._cross], self._left.copy()
+        return other
 
     def grow(
         self, response: np.ndarray, threshold: Threshold, among_first: int | None = None

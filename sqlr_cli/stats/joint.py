@@ -9,7 +9,7 @@ import numpy as np
 from sqlr_cli.stats.basis import project_off, standardise
 from sqlr_cli.stats.growth import Growth
 from sqlr_cli.stats.levels import Levels
-from sqlr_cli.stats.null_model import NullModel, grow_null_model
+from sqlr_cli.stats.null_model import NullModel, fit_null_model
 from sqlr_cli.stats.scanner import QuantitativeScanner
 from sqlr_cli.stats.sieves import Sieve
 from sqlr_cli.stats.terms import Candidates, Covariate, linear_basis
@@ -47,7 +47,7 @@ class JointModels:
     ) -> None:
         n = len(trait)
         self._fit = functools.partial(
-            grow_null_model, trait, uniforms=uniforms, raw_residuals=raw_residuals
+            fit_null_model, trait, uniforms=uniforms, raw_residuals=raw_residuals
         )
         self._lines = standardise(np.array([feature.values for feature in features]))
         own = linear_basis(covariates, n)[0]

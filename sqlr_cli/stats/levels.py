@@ -46,8 +46,9 @@ def best_level(fit: Fit, levels: Levels) -> Best:
     """Take t = min p_k / w_k over the usable levels. A feature without one gets NaN."""
     ends = np.array(levels.ends) - 1
     explained, left = _split_sum_of_squares(fit)
-    dfs = np.cumsum(fit.pivots > 0, axis=0)[ends]
-    usable = (np.diff(dfs, axis=0, prepend=0) > 0) & (2 * dfs <= fit.nu) & (left[0] > 0)
+    dfs = _running_sums(fit.pivots > 0)[ends].astype(int)
+    usable = (dfs > 0) & (2 * dfs <= fit.nu) & (left[0] > 0)
+    usable[1:] &= dfs[1:] > dfs[:-1]
     dfs = dfs * usable
     best = Best(*np.full((3, len(fit.nu)), np.nan))
     for pattern, rows in _group_columns(dfs):
@@ -98,9 +99,19 @@ def line_share(fit: Fit, lines: int = 1) -> np.ndarray:
 
 def _split_sum_of_squares(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """What the first 1, 2, ... columns explain, and what they leave."""
-    explained = np.cumsum(fit.components**2, axis=0)
+    explained = _running_sums(fit.components**2)
     total = explained[-1] + fit.residual_ss
     return explained, np.maximum(total - explained, _PERFECT_FIT * total)
+
+
+def _running_sums(rows: np.ndarray) -> np.ndarray:
+    """NumPy's cumsum is slow down a few long rows."""
+    if len(rows) > rows.shape[1]:
+        return np.cumsum(rows, axis=0, dtype=float)
+    sums = rows.astype(float)
+    for above, row in zip(sums, sums[1:]):
+        row += above
+    return sums
 
 
 def _group_columns(table: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

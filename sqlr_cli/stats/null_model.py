@@ -10,7 +10,7 @@ The F-test takes none of them.
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +21,6 @@ from sqlr_cli.stats.design import Design
 from sqlr_cli.stats.growth import Growth, Threshold
 from sqlr_cli.stats.kinship import Kinship
 from sqlr_cli.stats.scores import normal_scores
-from sqlr_cli.stats.terms import Candidates, Covariate, linear_basis
 from sqlr_cli.stats.ties import Ties
 
 _SCORING_ROUNDS = 3
@@ -75,25 +74,15 @@ class NullModel:
 
 def fit_null_model(
     trait: np.ndarray,
-    covariates: Sequence[Covariate],
+    mean: Growth,
     uniforms: Callable[[np.ndarray], np.ndarray],
     raw_residuals: bool = False,
     kinship: Kinship | None = None,
 ) -> NullModel:
-    """Fit the model. `uniforms` gives the samples asked for the numbers that break their ties."""
-    basis, _ = linear_basis(covariates, len(trait))
-    mean = Growth(basis, Candidates(covariates, len(trait)))
-    return grow_null_model(trait, mean, uniforms, raw_residuals, kinship)
+    """`mean` holds the linear model, and is grown.
 
-
-def grow_null_model(
-    trait: np.ndarray,
-    mean: Growth,
-    uniforms: Callable[[np.ndarray], np.ndarray],
-    raw_residuals: bool,
-    kinship: Kinship | None = None,
-) -> NullModel:
-    """The same, from a growth that holds the linear model and has taken no term yet."""
+    `uniforms` gives the samples asked for the numbers that break their ties.
+    """
     y = standardise(trait)
     linear, heritability = _whitened(mean.basis, y, kinship)
     if linear.total < 1e-12 * len(y):
