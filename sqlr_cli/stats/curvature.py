@@ -8,7 +8,7 @@ decides the line by itself, so those samples are left out.
 import numpy as np
 
 from sqlr_cli.stats.basis import project_off
-from sqlr_cli.stats.design import Fit, fit_columns
+from sqlr_cli.stats.design import Fit, Missing, fit_columns
 from sqlr_cli.stats.levels import Levels, best_level, line_share
 from sqlr_cli.stats.null_model import NullModel
 from sqlr_cli.stats.sieves import Columns, Sieve
@@ -16,6 +16,7 @@ from sqlr_cli.stats.sieves import Columns, Sieve
 _STRONG = 0.2  # n R2^2: about the noncentrality that scoring can lend to a curve
 _FULL_DISTORTION = 0.05  # a nearly normal trait is hardly bent, and needs a stronger line
 _CERTAIN_LINE = 30.0  # a chi-square that chance gives once in twenty million
+_REWEIGHTED_SHARE = 0.1
 _SMALL_P = 1e-3
 _SLOPE_ROUNDS = 12
 _SLOPE_TOLERANCE = 0.2  # the line that may remain, in standard errors
@@ -54,9 +55,10 @@ def _without_strong_lines(model: NullModel, columns: Columns, scored: Fit, level
     table = scored.table.copy()
     if len(rows := np.flatnonzero(has_strong_line(model, scored))):
         strong = columns.take(rows)
-        responses = scores_without_line(model, strong.values[:, 0])
-        refit = fit_columns(model.scored, strong.values, strong.missing, responses)
         plain = Fit(scored.table[:, rows])
+        refit = fit_without_lines(
+            model, strong.values, strong.missing, strong.values[:, 0], line_share(plain)
+        )
         # Taking out a line that is only chance bends a skewed trait in turn. So while the line is
         # in doubt, a small p-value must hold both ways.
         in_doubt = plain.nu * line_share(plain) < _CERTAIN_LINE
@@ -67,7 +69,20 @@ def _without_strong_lines(model: NullModel, columns: Columns, scored: Fit, level
     return Fit(table)
 
 
-def scores_without_line(model: NullModel, lines: np.ndarray) -> np.ndarray:
+def fit_without_lines(
+    model: NullModel, columns: np.ndarray, missing: Missing, lines: np.ndarray, shares: np.ndarray
+) -> Fit:
+    """Fit each sieve to the trait less its line, which explains a share of the residual."""
+    scores, slopes = _scores_without_line(model, lines)
+    fit = fit_columns(model.scored, columns, missing, scores)
+    # The weights were fitted to residuals that held the line.
+    for row in np.flatnonzero(shares > _REWEIGHTED_SHARE).tolist() if model.variance else ():
+        design = model.reweighted(model.untied - slopes[row] * lines[row])
+        fit.table[:, [row]] = fit_columns(design, columns[[row]], missing.take([row])).table
+    return fit
+
+
+def _scores_without_line(model: NullModel, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Find the slopes that leave the scores uncorrelated with the lines, by guarded secants."""
     directions = project_off(model.scored.basis, model.scored.weigh(lines))
     lengths = np.linalg.norm(directions, axis=1)
@@ -78,7 +93,7 @@ def scores_without_line(model: NullModel, lines: np.ndarray) -> np.ndarray:
     slope = np.zeros(len(lines))
     step = left / np.sqrt(1 + left**2 / lines.shape[1]) * np.ptp(quartiles) / 1.349 / lengths
     low, high = np.full(len(lines), -np.inf), np.full(len(lines), np.inf)
-    rows = np.arange(len(lines))
+    rows, slopes = np.arange(len(lines)), slope.copy()
     for _ in range(_SLOPE_ROUNDS):
         low, high = np.where(left > 0, slope, low), np.where(left > 0, high, slope)
         with np.errstate(invalid="ignore"):
@@ -86,6 +101,7 @@ def scores_without_line(model: NullModel, lines: np.ndarray) -> np.ndarray:
             fallback = np.where(np.isfinite(high - low), (low + high) / 2 - slope, slope)
         step = np.where(inside, step, fallback)
         slope, before = slope + step, left
+        slopes[rows] = slope
         scores[rows] = model.rescore(model.untied - slope[:, None] * lines[rows])
         left = _t_statistics(scores[rows], directions[rows])
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -96,7 +112,7 @@ def scores_without_line(model: NullModel, lines: np.ndarray) -> np.ndarray:
         )
         if not len(rows):
             break
-    return scores
+    return scores, slopes
 
 
 def _t_statistics(scores: np.ndarray, directions: np.ndarray) -> np.ndarray:

@@ -85,6 +85,9 @@ class Missing:
         packed[:, : -(-n // 8)] = np.packbits(is_missing, axis=1, bitorder="little")
         return cls(packed.view(np.uint64), np.arange(n))
 
+    def take(self, features: np.ndarray | list[int]) -> "Missing":
+        return Missing(self.bits[features], self.row_of_bit)
+
 
 @dataclass(frozen=True)
 class Fit:

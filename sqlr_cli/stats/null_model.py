@@ -44,10 +44,39 @@ class Steps:
 
 
 @dataclass(frozen=True)
+class VarianceModel:
+    """The design without weights, and the basis along which the log variance may change."""
+
+    plain: Design
+    terms: np.ndarray
+
+    def equalise(self, scores: np.ndarray) -> Design:
+        """Alternate steps 3 and 4 until the final scores' variance is flat along the terms."""
+        basis, terms = self.plain.basis, self.terms
+        scores = project_off(basis, scores)
+        weighted, weight, log_variance = basis, None, np.zeros(len(scores))
+        residual = residual_scores(basis, scores, _SCORING_ROUNDS)
+        for _ in range(_VARIANCE_ROUNDS if len(terms) > 1 else 0):
+            # Fisher scoring for a log-linear variance; a squared normal has variance 2.
+            trend = terms @ (_squared_studentised(weighted, residual) - 1)
+            if np.linalg.norm(trend) < _FLAT * np.sqrt(2):
+                break
+            log_variance += np.clip(trend @ terms, -1, 1)
+            log_variance -= np.median(log_variance)
+            log_variance = np.clip(log_variance, -_MAX_LOG_VARIANCE, _MAX_LOG_VARIANCE)
+            weight = np.exp(-log_variance / 2)
+            weighted = orthonormalise(basis * weight)[0]
+            residual = residual_scores(weighted, scores * weight, _SCORING_ROUNDS)
+        design = Design.of(weighted, residual, weight)
+        return dataclasses.replace(design, whitening=self.plain.whitening)
+
+
+@dataclass(frozen=True)
 class NullModel:
     """`linear` serves the F-test, in the trait's SDs; `scored` serves SQLR.
 
     `untied` is the standardised trait on the scale on which an effect counts as straight.
+    `variance` is there if `scored` has weights.
     """
 
     linear: Design
@@ -55,6 +84,12 @@ class NullModel:
     trait_sd: float
     untied: np.ndarray
     steps: Steps
+    variance: VarianceModel | None
+
+    def reweighted(self, trait: np.ndarray) -> Design:
+        """The scored design of another trait, with the same terms but weights of its own."""
+        assert self.variance is not None
+        return self.variance.equalise(self.variance.plain.weigh(normal_scores(trait)))
 
     def rescore(self, traits: np.ndarray) -> np.ndarray:
         """Residual scores of other traits, under this model's terms and weights."""
@@ -88,20 +123,21 @@ def fit_null_model(
     if linear.total < 1e-12 * len(y):
         raise InputError("The covariates determine the trait exactly. Drop the one that copies it.")
     threshold = functools.partial(mean_threshold, len(y), len(mean.basis))
+    sd = float(np.ptp(trait) / np.ptp(y))
     if raw_residuals:
         mean.grow(y, threshold)
-        scored, untied = _whitened(mean.basis, y, kinship)[0], y
         steps = Steps(True, 0, _names(mean), [], 1.0, heritability)
-    else:
-        ties = Ties(trait, uniforms)
-        scores = _grow_on_scores(mean, ties, threshold)
-        scored, variance = _equalise_variance(
-            _whitened(mean.basis, scores, kinship, symmetric=True)[0], mean
-        )
-        untied = standardise(ties.untied_trait(scores))
-        ratio = 1.0 if scored.weight is None else float(scored.weight.max() / scored.weight.min())
-        steps = Steps(False, len(ties.samples), _names(mean), _names(variance), ratio, heritability)
-    return NullModel(linear, scored, float(np.ptp(trait) / np.ptp(y)), untied, steps)
+        return NullModel(linear, _whitened(mean.basis, y, kinship)[0], sd, y, steps, None)
+    ties = Ties(trait, uniforms)
+    scores = _grow_on_scores(mean, ties, threshold)
+    plain = _whitened(mean.basis, scores, kinship, symmetric=True)[0]
+    chosen = _choose_variance_terms(plain.basis, plain.residual, mean)
+    variance = VarianceModel(plain, chosen.basis)
+    scored = variance.equalise(plain.residual)
+    ratio = 1.0 if scored.weight is None else float(scored.weight.max() / scored.weight.min())
+    steps = Steps(False, len(ties.samples), _names(mean), _names(chosen), ratio, heritability)
+    untied = standardise(ties.untied_trait(scores))
+    return NullModel(linear, scored, sd, untied, steps, None if scored.weight is None else variance)
 
 
 def _whitened(
@@ -166,24 +202,3 @@ def _choose_variance_terms(basis: np.ndarray, residual: np.ndarray, mean: Growth
     variance.grow(response, lambda *_: plenty * lenient, among_first=plain)
     variance.grow(response, lambda _, count: plenty * 0.2 / count)
     return variance
-
-
-def _equalise_variance(plain: Design, mean: Growth) -> tuple[Design, Growth]:
-    """Alternate steps 3 and 4 until the final scores' variance is flat along the chosen terms."""
-    basis, scores = plain.basis, plain.residual
-    variance = _choose_variance_terms(basis, scores, mean)
-    terms, weighted, weight, log_variance = variance.basis, basis, None, np.zeros(len(scores))
-    residual = residual_scores(basis, scores, _SCORING_ROUNDS)
-    for _ in range(_VARIANCE_ROUNDS if len(terms) > 1 else 0):
-        # Fisher scoring for a log-linear variance; a squared normal has variance 2.
-        trend = terms @ (_squared_studentised(weighted, residual) - 1)
-        if np.linalg.norm(trend) < _FLAT * np.sqrt(2):
-            break
-        log_variance += np.clip(trend @ terms, -1, 1)
-        log_variance -= np.median(log_variance)
-        log_variance = np.clip(log_variance, -_MAX_LOG_VARIANCE, _MAX_LOG_VARIANCE)
-        weight = np.exp(-log_variance / 2)
-        weighted = orthonormalise(basis * weight)[0]
-        residual = residual_scores(weighted, scores * weight, _SCORING_ROUNDS)
-    design = Design.of(weighted, residual, weight)
-    return dataclasses.replace(design, whitening=plain.whitening), variance

@@ -15,7 +15,7 @@ from sqlr_cli.kernels.vectors import aligned_empty
 from sqlr_cli.stats import curvature
 from sqlr_cli.stats.basis import project_off, standardise
 from sqlr_cli.stats.design import Fit, Missing, fit_columns
-from sqlr_cli.stats.levels import Levels, best_level, joint_f_test
+from sqlr_cli.stats.levels import Levels, best_level, joint_f_test, line_share
 from sqlr_cli.stats.null_model import NullModel
 from sqlr_cli.stats.sieves import CONTINUOUS_SIEVE, DOSAGE_SIEVE
 from sqlr_cli.stats.status import Status
@@ -143,8 +143,7 @@ def _without_strong_lines(model: NullModel, columns: np.ndarray, lines: int, sco
     if not curvature.has_strong_line(model, scored, lines)[0]:
         return scored
     adjusted = project_off(model.scored.basis, model.scored.weigh(columns[0, :lines]))
-    slopes = np.linalg.lstsq(adjusted @ adjusted.T, adjusted @ model.scored.residual, rcond=1e-10)[
-        0
-    ]
-    responses = curvature.scores_without_line(model, slopes[None] @ columns[0, :lines])
-    return fit_columns(model.scored, columns, Missing.nowhere(1), responses)
+    gram, along = adjusted @ adjusted.T, adjusted @ model.scored.residual
+    line = np.linalg.lstsq(gram, along, rcond=1e-10)[0][None] @ columns[0, :lines]
+    share = line_share(scored, lines)
+    return curvature.fit_without_lines(model, columns, Missing.nowhere(1), line, share)

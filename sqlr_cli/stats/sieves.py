@@ -26,8 +26,7 @@ class Columns:
     n: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Columns":
-        missing = Missing(self.missing.bits[rows], self.missing.row_of_bit)
-        return Columns(self.values[rows], missing, self.unit[rows], self.n[rows])
+        return Columns(self.values[rows], self.missing.take(rows), self.unit[rows], self.n[rows])
 
 
 @dataclass(frozen=True)
