@@ -2,11 +2,12 @@
 
 import sys
 
-from benchmarks import formats, models, options, reports, scale, scans
-from benchmarks.timing import best_time, time_once
+from benchmarks import formats, models, options, reports, scale, scans, small
+from benchmarks.timing import api_time, best_time, time_once
 from validation.findings import Skipped
 
-CASES = [case for m in (scans, formats, models, scale, reports, options) for case in m.CASES]
+MODULES = (scans, formats, models, scale, reports, options, small)
+CASES = [case for module in MODULES for case in module.CASES]
 
 
 def measure(case):
@@ -14,12 +15,14 @@ def measure(case):
     commands = case.prepare()
     ours, theirs = map(best_time, commands)
     peak = time_once(commands[0], in_all=True).peak_mb if case.in_all else ours.peak_mb
+    api = None if case.in_all else api_time(commands[0])
     ratio = theirs.seconds / ours.seconds
     met = ratio >= (case.target or 0) and peak < (case.max_mb or float("inf"))
     target = f"{case.target:.2g}{'' if met else ', missed'}" if case.target else ""
     memory = f"{peak:,.0f}{' in all' * case.in_all}"
     return [
         f"{ours.seconds:.3g}",
+        f"{api.seconds:.3g}" if api else "",
         case.peer,
         f"{theirs.seconds:.3g}",
         f"{ratio:.3g}",
@@ -29,8 +32,8 @@ def measure(case):
 
 
 def main(words):
-    print("| input | sqlr (s) | peer | peer (s) | peer / sqlr | target | MB |")
-    print("|---|---|---|---|---|---|---|", flush=True)
+    print("| input | sqlr (s) | API (s) | peer | peer (s) | peer / sqlr | target | MB |")
+    print("|---|---|---|---|---|---|---|---|", flush=True)
     missed = 0
     for case in (c for c in CASES if not words or any(word in c.name for word in words)):
         try:

@@ -70,6 +70,19 @@ def vcf(field, peer, indexed=True):
     return prepare
 
 
+def bcf(peer):
+    def prepare():
+        folder = genotypes(SAMPLES, VARIANTS)
+        export = ["--bfile", folder / "cohort", "--export", "bcf", "id-paste=iid"]
+        if not (path := converted(folder, "GT.bcf", *export)).with_suffix(".bcf.csi").exists():
+            run(["bcftools", "index", path])
+        plink = glm(folder, "--bcf", path, "--double-id")
+        library = [sys.executable, "-c", READ_VCF, path, "GT"]
+        return sqlr(folder, "--vcf", path), plink if peer == PLINK else library
+
+    return prepare
+
+
 def bgen(peer, variants=VARIANTS):
     def prepare():
         folder, given = dosages(variants)
@@ -89,6 +102,8 @@ CASES = [
     Case("vcf: DS, 10,000 x 9,095", "cyvcf2, reading only", vcf("DS", None), 1 / 1.3),
     Case("vcf: GT, 10,000 x 40,000", PLINK, vcf("GT", PLINK)),
     Case("vcf: DS, 10,000 x 9,095", PLINK, vcf("DS", PLINK)),
+    Case("bcf: GT, 10,000 x 40,000", "cyvcf2, reading only", bcf(None), 1 / 1.3),
+    Case("bcf: GT, 10,000 x 40,000", PLINK, bcf(PLINK)),
     Case("bgen: 10,000 x 40,000", "bgen, reading only", bgen(None), 1 / 1.3),
     Case("bgen: 10,000 x 200,000", "bgen, reading only", bgen(None, 200_000), 1 / 1.3),
     Case("bgen: 10,000 x 40,000", PLINK, bgen(PLINK)),

@@ -16,8 +16,9 @@ SKAT = """
 suppressMessages(library(SKAT)); a <- commandArgs(TRUE); n <- 5000
 y <- read.delim(file.path(a[1], "traits.tsv"))$Y
 null <- SKAT_Null_Model(y ~ ., data = read.delim(file.path(a[1], "covariates.tsv"))[-(1:2)])
-z <- matrix(rbinom(n * 30, 2, runif(30, 0.01, 0.5)), n, byrow = TRUE)
-for (i in seq_len(as.integer(a[2]))) suppressWarnings(SKAT(z, null))
+sizes <- as.integer(a[-(1:2)])
+z <- matrix(rbinom(n * 200, 2, runif(200, 0.01, 0.5)), n, byrow = TRUE)
+for (i in seq_len(as.integer(a[2]))) suppressWarnings(SKAT(z[, 1:sizes[i]], null))
 """
 
 
@@ -49,14 +50,22 @@ def apoe():
     return sqlr(folder, "--bfile", folder / "cohort", "--given-others"), fixed(5)
 
 
-def sets():
-    run_r("SKAT", "NULL")
-    folder = genotypes(5000, 600_000)
-    (folder / "sets.txt").write_text("".join(f"set{i // 30} snp{i + 1}\n" for i in range(600_000)))
-    (folder / "skat.R").write_text(SKAT)
-    skat = [os.environ.get("SQLR_RSCRIPT_SKAT", "Rscript"), folder / "skat.R", folder]
-    ours = sqlr(folder, "--bfile", folder / "cohort", "--sets", folder / "sets.txt")
-    return ours, per_unit([*skat, 220], [*skat, 20], 200 / 20_000)
+def sets(sizes):
+    """SKAT's time is scaled from 200 of the sets."""
+
+    def prepare():
+        run_r("SKAT", "NULL")
+        folder, owners = genotypes(5000, 600_000), np.repeat(np.arange(len(sizes)), sizes)
+        (folder / "sets.txt").write_text(
+            "".join(f"set{s} snp{i}\n" for i, s in enumerate(owners, 1))
+        )
+        (folder / "skat.R").write_text(SKAT)
+        rscript = os.environ.get("SQLR_RSCRIPT_SKAT", "Rscript")
+        skat = ([rscript, folder / "skat.R", folder, count, *sizes[:220]] for count in (220, 20))
+        ours = sqlr(folder, "--bfile", folder / "cohort", "--sets", folder / "sets.txt")
+        return ours, per_unit(*skat, 200 / len(sizes))
+
+    return prepare
 
 
 def screen_step():
@@ -110,7 +119,12 @@ CASES = [
     Case("train: one gene, n = 464, one core", "a plain compiled loop", plain_network, 15),
     Case("train: one gene, n = 7,424", "sqlr at n = 464", network_of_more_samples, 1 / 4),
     Case("given-others: 780 x 169 in strong LD", "a budget", apoe, 1),
-    Case("sets: 20,000 of 30 variants, n = 5,000", "SKAT, 100 x 200 sets", sets, 10),
+    Case("sets: 20,000 of 30 variants, n = 5,000", "SKAT, 100 x 200 sets", sets([30] * 20_000), 10),
+    Case(
+        "sets: 5,000 of 2 to 101 variants",
+        "SKAT, 25 x 200 sets",
+        sets(2 + np.arange(5000) * 37 % 100),
+    ),
     Case("screen: a step of 20,000 x 500", "a budget", lambda: (screen_step(), fixed(2)), 1),
     Case("screen: a step of 20,000 x 500", "NumPy, 25 x 40 draws", plain_screen, 10),
     Case("case/control: 50,000 x 100,000, 30% cases", LOGISTIC, case_control(0.3), 30),

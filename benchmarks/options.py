@@ -1,13 +1,10 @@
 """The other options, on sizes that nothing was tuned to."""
 
-import sys
-
 from benchmarks.data import genotypes, glm, sqlr
 from benchmarks.scans import PLINK, bed
 from benchmarks.timing import SQLR, Case, fixed
 
 SIZE = (23_457, 151_003)
-API = "import sys, sqlr_cli; sqlr_cli.scan(bfile=sys.argv[1], pheno=sys.argv[2], covar=sys.argv[3])"
 
 
 def example():
@@ -19,12 +16,6 @@ def first_run():
     """With a new cache folder each time."""
     cold = 'd=$(mktemp -d); NUMBA_CACHE_DIR=$d "$@"; status=$?; rm -r "$d"; exit $status'
     return ["sh", "-c", cold, "sh", *example()[0]], fixed(15)
-
-
-def api():
-    folder = genotypes(*SIZE)
-    paths = [folder / name for name in ("cohort", "traits.tsv", "covariates.tsv")]
-    return [sys.executable, "-c", API, *paths], glm(folder, "--bfile", paths[0])
 
 
 def keep():
@@ -43,9 +34,7 @@ def chromosome_x():
 CASES = [
     Case("option: the example scan", "a budget", example, 1),
     Case("option: the same, compiling", "a budget", first_run, 1),
-    Case("option: small, 1,203 x 9,001", PLINK, bed(1203, 9001)),
     Case("option: 23,457 x 151,003", PLINK, bed(*SIZE)),
-    Case("option: the same, from Python", PLINK, api),
     Case("option: no covariates", PLINK, bed(*SIZE, covariates=0)),
     Case("option: 60 covariates, 23,457 x 40,009", PLINK, bed(23_457, 40_009, covariates=60)),
     Case("option: MAF below 1%", PLINK, bed(*SIZE, min_maf=0.0001, max_maf=0.01)),

@@ -75,6 +75,13 @@ def _best_time(command):
     return min(timings, key=lambda timing: timing.seconds)
 
 
+def api_time(command):
+    """The same scan or screen from Python, if the command is one."""
+    if callable(command) or command[: len(SQLR) + 1] not in ([*SQLR, "scan"], [*SQLR, "screen"]):
+        return None
+    return best_time([sys.executable, "-m", "benchmarks.api", *command[len(SQLR) :]])
+
+
 def fixed(seconds):
     """A budget, in place of a peer."""
     return lambda: Timing(seconds, 0)

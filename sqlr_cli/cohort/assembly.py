@@ -19,6 +19,7 @@ from sqlr_cli.readers.samples import Samples, index_in
 from sqlr_cli.readers.source import Source
 from sqlr_cli.stats.scores import doubled_ranks, score_of_doubled_rank
 from sqlr_cli.stats.terms import Covariate
+from sqlr_cli.threads import map_in_order
 from sqlr_cli.wording import describe_losses
 
 log = logging.getLogger("sqlr")
@@ -36,11 +37,12 @@ def assemble(
     positions, lost = _match(source, sheets, options)
     samples = source.samples.take(positions)
     tables = [sheet.table.take(samples.rows_in(sheet.table.samples)) for sheet in sheets]
-    covariates = [
-        code_covariate(table, name, options, is_categorical(name, options, sheet))
+    columns = [
+        (table, name, options, is_categorical(name, options, sheet))
         for sheet, table in zip(sheets, tables)
         for name in sheet.covariates
     ]
+    covariates = list(map_in_order(lambda column: code_covariate(*column), columns))
     covariates += conditions(positions)
     sex = _sex(source)[positions]
     return [

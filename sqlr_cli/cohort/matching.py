@@ -38,7 +38,7 @@ def check_overlap(
     """Stop when no IDs match, and warn when few do. `unread` are more of the `samples`."""
     found = samples.contained_in(other)
     matched, total = np.count_nonzero(found), len(samples) + len(unread or ())
-    if matched and matched >= min(total, len(other.keys().unique())):
+    if matched and (matched == total or matched >= len(other.keys().unique())):
         return
     mine = samples.take(np.flatnonzero(~found)) if not found.all() or unread is None else unread
     theirs = other.take(np.flatnonzero(~other.contained_in(samples)))

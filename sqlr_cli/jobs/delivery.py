@@ -12,7 +12,7 @@ import pyarrow as pa
 from sqlr_cli.errors import InputError
 from sqlr_cli.jobs.study import no_features_error
 from sqlr_cli.options import Output
-from sqlr_cli.results import files
+from sqlr_cli.results import files, tsv
 from sqlr_cli.results.columns import public_table
 from sqlr_cli.results.digest import Digest
 from sqlr_cli.results.record import Stopwatch
@@ -50,7 +50,7 @@ def deliver_ranked(
 ) -> Result:
     """`extra` holds further columns, for the first ranks."""
     digest = Digest(ranking, record["inputs"]["kind"] == "genotypes")
-    encode = files.encoder(output.out) if output.out else None
+    encode = tsv.encoder(output.out) if output.out else None
     kept: list[pa.Table] = []
 
     def prepare(ranks: range) -> tuple[pa.Table, pa.Table, Any]:

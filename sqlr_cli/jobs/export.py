@@ -13,7 +13,7 @@ from sqlr_cli.errors import InputError
 from sqlr_cli.report import ssf
 from sqlr_cli.report.ldsc import ldsc_tables
 from sqlr_cli.report.reading import Results
-from sqlr_cli.results import files
+from sqlr_cli.results import files, tsv
 from sqlr_cli.threads import map_in_order
 from sqlr_cli.wording import describe_losses
 
@@ -72,7 +72,7 @@ def _exportable(path: str, out: str) -> Results:
 
 
 def _encoded(tables: Iterator[pa.Table], out: str, lost: Counter[str]) -> Iterator[Any]:
-    encode, is_empty = files.encoder(out), True
+    encode, is_empty = tsv.encoder(out), True
     numbered = enumerate(filter(len, tables))
     for chunk in map_in_order(lambda item: encode(item[1], item[0] == 0), numbered):
         is_empty = False

@@ -20,7 +20,7 @@ from sqlr_cli.jobs.screen_plan import Candidate, ScreenPlan, StepReport
 from sqlr_cli.jobs.study import Study, no_features_error, open_with_targets, targets_for
 from sqlr_cli.options import Screening, ScreenRequest
 from sqlr_cli.readers.source import ROW, Encoding
-from sqlr_cli.results import files
+from sqlr_cli.results import files, tsv
 from sqlr_cli.results.columns import label_columns, minus_log10, p_value, status_names
 from sqlr_cli.results.record import Stopwatch, new_record
 from sqlr_cli.stats.basis import new_directions, standardise
@@ -57,12 +57,12 @@ def run_screen(request: ScreenRequest) -> list[Result]:
                 with workers.holding(plan, len(study.catalogue.blocks)) as run:
                     steps = list(_steps(study, cohort, plan, request.screening, run))
                 if marginal:
-                    files.write_table(space, marginal, _marginal_table(steps[0]))
+                    tsv.write_table(space, marginal, _marginal_table(steps[0]))
                 table = _step_table(steps)
                 record = new_record("screen", request, study.describe(), cohort.describe())
                 record["features"] = _features(steps[0].reports, study.catalogue.lost)
                 record["top_hits"] = list(_hits(steps, table, cohort, plan.view))
-                files.write_table(space, target, table)
+                tsv.write_table(space, target, table)
                 space.stage_record(target, record := record | stopwatch.describe())
                 results.append(Result(record, table))
     return results

@@ -179,9 +179,7 @@ def _describe_table(sheet: Sheet, source: Source) -> dict[str, Any]:
         "format": table.description,
         "id_column": table.id_name,
         "rows": len(sheet.everyone),
-        "rows_without_features": int(
-            np.count_nonzero(~sheet.everyone.contained_in(source.samples))
-        ),
+        "rows_without_features": int(np.sum(~sheet.everyone.contained_in(source.samples))),
     }
 
 

@@ -13,14 +13,14 @@ from sqlr_cli.errors import InputError
 from sqlr_cli.readers.numbers import as_mask
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Samples:
     """Individual IDs, with family IDs where `origin` has real ones. IDs are always text."""
 
     origin: str
     ids: pa.Array
     families: pa.Array | None = None
-    _hashes: dict[int, np.ndarray] = field(default_factory=dict, init=False, compare=False)
+    _hashes: dict[int, np.ndarray] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -34,6 +34,8 @@ class Samples:
         return len(self.ids)
 
     def take(self, rows: np.ndarray) -> "Samples":
+        if is_every_row(rows, len(self)):
+            return self
         families = None if self.families is None else self.families.take(rows)
         return Samples(self.origin, self.ids.take(rows), families)
 
@@ -44,7 +46,7 @@ class Samples:
 
     @functools.cached_property
     def _names(self) -> pa.Array:
-        return self.keys(with_family=first_repeat(self.ids) is not None)
+        return self.keys(with_family=len(self.ids.unique()) < len(self))
 
     def id_order(self) -> np.ndarray:
         """An order of the samples that no file's order affects."""
@@ -72,7 +74,8 @@ class Samples:
         return Samples.of(self.origin, ids, pa.array(families))
 
     def contained_in(self, other: "Samples") -> np.ndarray:
-        return index_in(*self.comparable_keys(other)) >= 0
+        mine, theirs = _numbered_keys(self, other)
+        return np.isin(mine, theirs, kind="table")
 
     def comparable_keys(self, other: "Samples") -> tuple[pa.Array, pa.Array]:
         """Family IDs count only when both sides have them."""
@@ -81,25 +84,41 @@ class Samples:
 
     def rows_in(self, other: "Samples") -> np.ndarray:
         """Each sample's row in `other`, or -1. The join must be one to one."""
-        mine, theirs = self.comparable_keys(other)
-        rows = index_in(mine, theirs)
-        if (twice := first_repeat(mine.filter(rows >= 0))) is not None:
+        mine, theirs = _numbered_keys(self, other)
+        own, others = (
+            np.bincount(side, minlength=len(self) + len(other)) for side in (mine, theirs)
+        )
+        if (twice := (own[mine] > 1) & (others[mine] > 0)).any():
+            key = self.comparable_keys(other)[0][np.argmax(twice)]
             fix = f", or add FID to {other.origin}" if self.families and not other.families else ""
-            raise InputError(f"{self.origin} has the ID '{twice}' twice. Make its IDs unique{fix}.")
-        if (twice := first_repeat(theirs.filter(pc.is_in(theirs, mine)))) is not None:
+            raise InputError(f"{self.origin} has the ID '{key}' twice. Make its IDs unique{fix}.")
+        if (twice := (others[theirs] > 1) & (own[theirs] > 0)).any():
+            key = self.comparable_keys(other)[1][np.argmax(twice)]
             raise InputError(
-                f"{other.origin} has several rows for '{twice}'. Keep one row for each sample, "
+                f"{other.origin} has several rows for '{key}'. Keep one row for each sample, "
                 "for instance one visit with --where COLUMN=VALUE."
             )
-        return rows
+        rows = np.full(len(own), -1)
+        rows[theirs] = np.arange(len(other))
+        return rows[mine]
+
+
+def _numbered_keys(first: Samples, second: Samples) -> list[np.ndarray]:
+    """Equal keys get equal numbers."""
+    return _number(first, second) if id(first) < id(second) else _number(second, first)[::-1]
+
+
+@functools.lru_cache(maxsize=4)
+def _number(first: Samples, second: Samples) -> list[np.ndarray]:
+    """Cached, since a biobank's IDs take a while, and each join asks several times."""
+    numbers = pa.concat_arrays(first.comparable_keys(second)).dictionary_encode().indices
+    return np.split(numbers.to_numpy(), [len(first)])
+
+
+def is_every_row(rows: np.ndarray, count: int) -> bool:
+    return len(rows) == count and np.array_equal(rows, np.arange(count))
 
 
 def index_in(values: pa.Array, among: pa.Array) -> np.ndarray:
     """Each value's first position, or -1."""
     return pc.fill_null(pc.index_in(values, among), -1).to_numpy().astype(np.int64)
-
-
-def first_repeat(values: pa.Array) -> str | None:
-    if len(values.unique()) == len(values):
-        return None
-    return str(values[np.argmax(index_in(values, values) != np.arange(len(values)))])

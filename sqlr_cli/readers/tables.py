@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from sqlr_cli.errors import InputError
 from sqlr_cli.readers.headers import Header, aligned_names, count_known, find_header
 from sqlr_cli.readers.numbers import Locate, as_mask
-from sqlr_cli.readers.samples import Samples
+from sqlr_cli.readers.samples import Samples, is_every_row
 from sqlr_cli.readers.text import Rows, TextFile
 
 Choose = Callable[[list[str]], list[str]]  # picks the columns to read from a table's names
@@ -40,6 +40,8 @@ class Table:
         return self.samples.origin
 
     def take(self, rows: np.ndarray) -> "Table":
+        if is_every_row(rows, len(self.lines)):
+            return self
         columns = {name: cells.take(rows) for name, cells in self.columns.items()}
         return dataclasses.replace(
             self, samples=self.samples.take(rows), columns=columns, lines=self.lines[rows]

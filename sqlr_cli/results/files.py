@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import fcntl
-import gzip
 import hashlib
 import json
 import logging
@@ -12,20 +11,15 @@ import shutil
 import sys
 import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import pyarrow as pa
-
 from sqlr_cli.errors import InputError, SqlrError
-from sqlr_cli.results import tsv
 
 log = logging.getLogger("sqlr")
 
 STANDARD_OUTPUT = "-"
-_GZIP_LEVEL = 3
-_ROWS_AT_ONCE = 1 << 16
 
 
 def is_stream(out: str | None) -> bool:
@@ -154,26 +148,6 @@ def _locked(folder: Path, out: str) -> IO[str]:
         lock.close()
         raise busy
     return lock
-
-
-def encoder(out: str) -> Callable[[pa.Table, bool], Any]:
-    """Turns a chunk of rows into the bytes of `out`; the first chunk brings the header."""
-
-    def encode(table: pa.Table, is_first: bool) -> Any:
-        text = tsv.lines(table)
-        text = tsv.header_line(table.column_names) + text if is_first else text
-        # Chunks that are compressed apart, on several threads, still make one gzip file.
-        return gzip.compress(text, _GZIP_LEVEL, mtime=0) if out.endswith(".gz") and text else text
-
-    return encode
-
-
-def write_table(space: Workspace, out: str | None, table: pa.Table) -> None:
-    if out is not None:
-        starts = range(0, max(len(table), 1), _ROWS_AT_ONCE)
-        write_chunks(
-            space, out, (encoder(out)(table[i : i + _ROWS_AT_ONCE], i == 0) for i in starts)
-        )
 
 
 def write_chunks(space: Workspace, out: str | None, chunks: Iterable[Any]) -> None:

@@ -1,14 +1,41 @@
 """Tables as tab-separated text."""
 
+import gzip
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sqlr_cli.kernels.digits import MAX_LENGTH, SPARE_BYTES, write_floats
+from sqlr_cli.results import files
 
+_GZIP_LEVEL = 3
+_ROWS_AT_ONCE = 1 << 16
 # What a spreadsheet would run as a formula. A lone "-" or "---" is an allele or a placeholder.
 _FORMULA = r"^([=@]|[+\-].*[(|!]|[+\-][\w.]+[+\-*/][\w.]+$)"
 _NEEDS_CARE = np.isin(np.arange(256), list(b'\t\n\r"=@+-'))
+
+
+def encoder(out: str) -> Callable[[pa.Table, bool], Any]:
+    """Turns a chunk of rows into the bytes of `out`; the first chunk brings the header."""
+
+    def encode(table: pa.Table, is_first: bool) -> Any:
+        text = lines(table)
+        text = header_line(table.column_names) + text if is_first else text
+        # Chunks that are compressed apart, on several threads, still make one gzip file.
+        return gzip.compress(text, _GZIP_LEVEL, mtime=0) if out.endswith(".gz") and text else text
+
+    return encode
+
+
+def write_table(space: files.Workspace, out: str | None, table: pa.Table) -> None:
+    if out is not None:
+        starts = range(0, max(len(table), 1), _ROWS_AT_ONCE)
+        files.write_chunks(
+            space, out, (encoder(out)(table[i : i + _ROWS_AT_ONCE], i == 0) for i in starts)
+        )
 
 
 def header_line(names: list[str]) -> bytes:
