@@ -3,12 +3,12 @@
 import math
 import os
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from sqlr_cli.errors import InputError
 from sqlr_cli.keywords import as_arguments
+from sqlr_cli.option_checks import check_choice, check_range, flag, given_among
 
 FEATURE_OPTIONS = ("bfile", "pfile", "vcf", "bgen", "expr", "genotypes")
 _GENOTYPE_FILTERS = ("chr", "region", "maf", "mac", "min_info")
@@ -19,31 +19,6 @@ _NOT_TOGETHER = {
     "train": ("kinship", "loco_predictions", "shard"),
     "loco_predictions": ("kinship", "expr"),
 }
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def _check_range(group: object, name: str, low: float, high: float = float("inf")) -> None:
-    value = getattr(group, name)
-    if value is not None and not (isinstance(value, int | float) and low <= value <= high):
-        bounds = f"at least {low}" if high == float("inf") else f"from {low} to {high}"
-        raise InputError(f"{flag(name)} must be {bounds}, not {value}.")
-
-
-def _check_choice(group: object, name: str, *choices: str | None) -> None:
-    if getattr(group, name) not in choices:
-        raise InputError(f"{flag(name)} must be one of {', '.join(filter(None, choices))}.")
-
-
-def _given(group: object, names: Iterable[str]) -> list[str]:
-    values = {name: getattr(group, name) for name in names}
-    return [
-        name
-        for name, value in values.items()
-        if not (value is None or value is False or (isinstance(value, tuple) and not value))
-    ]
 
 
 @dataclass(frozen=True)
@@ -60,14 +35,14 @@ class Features:
     expr_samples: str | None = None
 
     def __post_init__(self) -> None:
-        kinds = [flag(name) for name in _given(self, FEATURE_OPTIONS)]
+        kinds = [flag(name) for name in given_among(self, FEATURE_OPTIONS)]
         if not kinds:
             raise InputError("Name the features with --bfile, --pfile, --vcf, --bgen or --expr.")
         if len(kinds) > 1:
             raise InputError(f"{kinds[0]} cannot be combined with {kinds[1]}: give one kind a run.")
-        _check_choice(self, "expr_samples", None, "rows", "columns")
+        check_choice(self, "expr_samples", None, "rows", "columns")
         for name, needs in (("sample", "bgen"), ("ref_first", "bgen"), ("expr_samples", "expr")):
-            if _given(self, [name]) and not _given(self, [needs]):
+            if given_among(self, [name]) and not given_among(self, [needs]):
                 raise InputError(f"{flag(name)} needs {flag(needs)}.")
         if self.id_delim is not None and not (self.id_delim and (self.vcf or self.bgen)):
             raise InputError("--id-delim takes a character, and needs --vcf or --bgen.")
@@ -94,8 +69,8 @@ class Phenotypes:
     no_input_missing_phenotype: bool = False
 
     def __post_init__(self) -> None:
-        _check_choice(self, "pheno_transform", None, "log", "rint")
-        _check_choice(self, "trait_type", "auto", "quantitative", "binary")
+        check_choice(self, "pheno_transform", None, "log", "rint")
+        check_choice(self, "trait_type", "auto", "quantitative", "binary")
         if self.neg9_pheno_really_missing and self.no_input_missing_phenotype:
             raise InputError(
                 "--neg9-pheno-really-missing cannot be combined with --no-input-missing-phenotype."
@@ -118,11 +93,11 @@ class Filters:
     chr_set: int = 22
 
     def __post_init__(self) -> None:
-        _check_range(self, "maf", 0, 0.5)
-        _check_range(self, "mac", 0)
-        _check_range(self, "geno", 0, 1)
-        _check_range(self, "min_info", 0, 1)
-        _check_range(self, "chr_set", 1)
+        check_range(self, "maf", 0, 0.5)
+        check_range(self, "mac", 0)
+        check_range(self, "geno", 0, 1)
+        check_range(self, "min_info", 0, 1)
+        check_range(self, "chr_set", 1)
 
 
 @dataclass(frozen=True)
@@ -135,7 +110,7 @@ class Inputs:
 
     def __post_init__(self) -> None:
         if self.features.expr is not None:
-            for name in _given(self.filters, _GENOTYPE_FILTERS):
+            for name in given_among(self.filters, _GENOTYPE_FILTERS):
                 raise InputError(f"{flag(name)} applies to genotypes, not to --expr.")
             if self.phenotypes.pheno is None:
                 raise InputError("--expr needs --pheno, the table that holds the trait.")
@@ -154,7 +129,7 @@ class Method:
         for name in ("kinship", "loco_predictions"):
             if not isinstance(getattr(self, name), str | None):
                 raise InputError(f"{name} takes the path of a file.")
-        _check_range(self, "seed", 0, _MAX_SEED)
+        check_range(self, "seed", 0, _MAX_SEED)
 
 
 @dataclass(frozen=True)
@@ -172,12 +147,12 @@ class Training:
     def __post_init__(self) -> None:
         if self.train is not None and not re.fullmatch(r"all|[1-9]\d{0,11}", str(self.train)):
             raise InputError(f"--train takes a number of features or 'all', not {self.train}.")
-        _check_range(self, "permutations", 0, 10**8)
-        _check_range(self, "hidden_units", 1, 10_000)
-        _check_range(self, "train_v", 1e-3, 1e9)
-        _check_range(self, "train_m", 1e-3, 100)
-        _check_range(self, "train_steps", 1, 10**7)
-        _check_range(self, "train_step_size", 1e-9, 100)
+        check_range(self, "permutations", 0, 10**8)
+        check_range(self, "hidden_units", 1, 10_000)
+        check_range(self, "train_v", 1e-3, 1e9)
+        check_range(self, "train_m", 1e-3, 100)
+        check_range(self, "train_steps", 1, 10**7)
+        check_range(self, "train_step_size", 1e-9, 100)
         for name in as_arguments(self) if self.train is None else ():
             raise InputError(f"{flag(name)} needs --train.")
 
@@ -191,10 +166,10 @@ class Screening:
     seed: int = 1
 
     def __post_init__(self) -> None:
-        _check_range(self, "alpha", 1e-6, 0.5)
-        _check_range(self, "bootstraps", 1, 10**6)
-        _check_range(self, "max_features", 1)
-        _check_range(self, "seed", 0, _MAX_SEED)
+        check_range(self, "alpha", 1e-6, 0.5)
+        check_range(self, "bootstraps", 1, 10**6)
+        check_range(self, "max_features", 1)
+        check_range(self, "seed", 0, _MAX_SEED)
         if self.alpha * (self.bootstraps + 1) < 1 - 1e-9:
             raise InputError(
                 f"{self.bootstraps:,} bootstrap draws cannot reach --alpha {self.alpha:g}. "
@@ -208,7 +183,7 @@ class Running:
     quiet: bool = False
 
     def __post_init__(self) -> None:
-        _check_range(self, "threads", 1, 4096)
+        check_range(self, "threads", 1, 4096)
 
 
 @dataclass(frozen=True)
@@ -243,7 +218,7 @@ class Output:
     in_memory: bool = False
 
     def __post_init__(self) -> None:
-        _check_range(self, "pfilter", 0, 1)
+        check_range(self, "pfilter", 0, 1)
 
 
 @dataclass(frozen=True)
@@ -287,32 +262,3 @@ class ScreenRequest:
             and os.path.realpath(marginal) in map(os.path.realpath, (out, f"{out}.json"))
         ):
             raise InputError("--marginal and --out must name different files.")
-
-
-@dataclass(frozen=True)
-class Simulation:
-    out: str = "."
-    design: str = "example"
-    samples: int = 500
-    features: int | None = None
-    covariates: int = 3
-    traits: int = 1
-    case_share: float | None = None
-    missing: float = 0.0
-    missing_trait: float = 0.0
-    min_maf: float = 0.01
-    max_maf: float = 0.5
-    seed: int = 1
-
-    def __post_init__(self) -> None:
-        _check_choice(self, "design", "example", "genotypes", "expression", "table1")
-        _check_range(self, "samples", 10, 10**7)
-        _check_range(self, "features", 10, 10**9)
-        _check_range(self, "covariates", 0, 1000)
-        _check_range(self, "traits", 1, 1000)
-        _check_range(self, "case_share", 0.001, 0.999)
-        _check_range(self, "missing", 0, 0.9)
-        _check_range(self, "missing_trait", 0, 0.9)
-        _check_range(self, "min_maf", 0, 0.5)
-        _check_range(self, "max_maf", self.min_maf, 0.5)
-        _check_range(self, "seed", 0)

@@ -81,6 +81,19 @@ def test_a_rare_variants_tail_is_near_the_exact_mid_p():
         assert exact > -3 or ours == pytest.approx(exact, rel=0.05, abs=0.2)
 
 
+def test_a_common_variants_tail_is_near_the_exact_one_with_few_cases():
+    scanner, law = (
+        case_control.scanner_for(1.0 * (np.arange(500) < 25), []),
+        stats.hypergeom(500, 25, 250),
+    )
+    for among_cases in (20, 22, 24):
+        g = np.isin(np.arange(500), np.r_[:among_cases, 100 : 350 - among_cases])
+        exact = np.log(2 * law.sf(among_cases) + law.pmf(among_cases))
+        assert statistics_of(scanner, pack(g[None]))["LOG_P_LIN"][0] == pytest.approx(
+            exact, abs=0.3
+        )
+
+
 def test_a_curve_in_a_covariate_is_taken_out():
     rng = np.random.default_rng(4)
     age = rng.normal(size=(1, 4000))

@@ -5,7 +5,7 @@ import statsmodels.api as sm
 from scipy import optimize
 
 from sqlr_cli import InputError
-from sqlr_cli.stats.joint import with_means
+from sqlr_cli.stats.basis import with_means
 from tests.helpers import Study, assert_same, by_name, invoke
 from tests.test_genotypes import export
 from tests.test_several_features import null_design

@@ -14,7 +14,7 @@ from sqlr_cli.stats.growth import Growth
 from sqlr_cli.stats.hidden_layer import direction_table
 from sqlr_cli.stats.laws import log_p_of_best
 from sqlr_cli.stats.null_model import fit_null_model
-from sqlr_cli.stats.scanner import QuantitativeScanner
+from sqlr_cli.stats.quantitative import QuantitativeScanner
 from sqlr_cli.stats.status import Status
 from sqlr_cli.stats.terms import Covariate
 from sqlr_cli.stats.view import SampleView
@@ -130,6 +130,20 @@ def test_p_nonlin_of_a_genotype_is_the_heterozygotes_t_test():
     ours = QuantitativeScanner(model, everyone(300)).test_genotypes(g[None].astype(np.float32))
     theirs = sm.OLS(trait, np.column_stack([np.ones(300), g, g == 1])).fit().pvalues[2]
     assert ours["LOG_P_NONLIN"][0] == pytest.approx(np.log(theirs))
+
+
+def test_a_strong_line_leaves_no_trace_in_the_weights():
+    rng = np.random.default_rng(6)
+    group, x, noise = np.arange(2000) % 2, *rng.normal(size=(2, 2000))
+    noise *= 1 + 2 * group
+    x = np.clip(x * (1 + group), -3, 3)
+    noise += 0.08 * x**2
+    curved = [
+        scanner_for(rng, noise + slope * x, [group]).test_values(x[None])["LOG_P_NONLIN"][0]
+        for slope in (0, 8)
+    ]
+    assert curved[0] < -3
+    assert curved[1] == pytest.approx(curved[0], rel=0.15)
 
 
 def test_a_call_that_nearly_copies_a_covariate_is_redone_precisely():

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 
 import sqlr_cli
 from sqlr_cli import InputError
-from sqlr_cli.stats.joint import with_means
+from sqlr_cli.stats.basis import with_means
 from tests.helpers import assert_met, assert_same, by_name, invoke
 from tests.test_genotypes import export
 from validation import paper, sets

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 import sqlr_cli
-from sqlr_cli.options import Simulation
 from sqlr_cli.simulate.datasets import write_dataset
+from sqlr_cli.simulate.options import Simulation
 from validation.findings import Finding, reference_data, run_program
 
 TOLERANCE = 1e-4

@@ -14,7 +14,7 @@ from sqlr_cli.simulate.draws import draw_counts
 from sqlr_cli.stats.basis import standardise
 from sqlr_cli.stats.growth import Growth
 from sqlr_cli.stats.null_model import fit_null_model
-from sqlr_cli.stats.scanner import QuantitativeScanner
+from sqlr_cli.stats.quantitative import QuantitativeScanner
 from sqlr_cli.stats.terms import Covariate
 from sqlr_cli.stats.view import SampleView
 

@@ -9,8 +9,7 @@ import sqlr_cli
 from sqlr_cli.readers.bed import open_bed
 from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.selection import Selection
-from sqlr_cli.stats.basis import standardise
-from sqlr_cli.stats.joint import with_means
+from sqlr_cli.stats.basis import standardise, with_means
 from sqlr_cli.stats.laws import inflation
 from validation.findings import Finding, reference_data
 from validation.gemma import leave_one_out

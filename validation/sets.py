@@ -9,7 +9,7 @@ from sqlr_cli.readers.bed import open_bed
 from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.simulate.draws import effect
-from sqlr_cli.stats.joint import with_means
+from sqlr_cli.stats.basis import with_means
 from sqlr_cli.stats.sets import feature_columns, fit_set, test_sets
 from validation.findings import Finding, Skipped, in_parallel, reference_data, run_r
 from validation.nulls import scanner_for

@@ -8,6 +8,7 @@ from validation.findings import FIGURES, Finding
 
 _STEP = 0.0005  # in natural logs
 _BINS = 50_000
+LAMBDA_SLACK = 0.03
 
 
 class Tail:
@@ -31,9 +32,9 @@ class Tail:
     def hits(self, alpha):
         return int(self.counts[round(-np.log(alpha) / _STEP) :].sum())
 
-    def lambda_finding(self, name):
-        """Within 0.97 to 1.03, widened where few tests make the median itself that uncertain."""
-        slack = max(0.03, 3 * 2.33 / np.sqrt(self.size))
+    def lambda_finding(self, name, slack=LAMBDA_SLACK):
+        """Within `slack` of 1, widened where few tests make the median itself that uncertain."""
+        slack = max(slack, 3 * 2.33 / np.sqrt(self.size))
         return Finding(f"{name}: lambda", self.inflation, 1 - slack, 1 + slack)
 
     def rate_finding(self, name, alpha, most, least=-np.inf):

@@ -7,8 +7,9 @@ import click
 from sqlr_cli import __version__
 from sqlr_cli.cli import options, process, sharing
 from sqlr_cli.keywords import from_keywords
-from sqlr_cli.options import Running, ScanRequest, ScreenRequest, Simulation
+from sqlr_cli.options import Running, ScanRequest, ScreenRequest
 from sqlr_cli.results import summary
+from sqlr_cli.simulate.options import Simulation
 
 
 @click.group(

@@ -13,8 +13,9 @@ from sqlr_cli.jobs.observed import Observer, observe
 from sqlr_cli.jobs.trait_scan import TraitScan
 from sqlr_cli.readers.selection import name_column
 from sqlr_cli.readers.source import ROW, Batch, Block, Catalogue, HeldBlock
+from sqlr_cli.stats.basis import with_means
 from sqlr_cli.stats.frequencies import Thresholds
-from sqlr_cli.stats.joint import JointModels, with_means
+from sqlr_cli.stats.joint import JointModels
 from sqlr_cli.stats.terms import Covariate
 
 MAX_FEATURES = 500

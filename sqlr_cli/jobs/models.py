@@ -22,7 +22,8 @@ from sqlr_cli.stats.curves import describe_shape
 from sqlr_cli.stats.growth import Growth
 from sqlr_cli.stats.logistic import fit_case_control
 from sqlr_cli.stats.null_model import Steps, fit_null_model
-from sqlr_cli.stats.scanner import QuantitativeScanner, Scanner
+from sqlr_cli.stats.quantitative import QuantitativeScanner
+from sqlr_cli.stats.scanner import Scanner
 from sqlr_cli.stats.view import SampleView
 
 MAIN = ""

@@ -17,7 +17,8 @@ from sqlr_cli.jobs.set_scan import SetScan, set_blocks
 from sqlr_cli.jobs.study import Study, no_features_error
 from sqlr_cli.jobs.trait_scan import TraitScan
 from sqlr_cli.keywords import as_arguments
-from sqlr_cli.options import ScanRequest, flag
+from sqlr_cli.option_checks import flag
+from sqlr_cli.options import ScanRequest
 from sqlr_cli.readers.lookup import Lookup
 from sqlr_cli.readers.source import Readable
 from sqlr_cli.stats.growth import Growth

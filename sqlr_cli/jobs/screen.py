@@ -23,10 +23,9 @@ from sqlr_cli.readers.source import ROW, Encoding
 from sqlr_cli.results import files, tsv
 from sqlr_cli.results.columns import label_columns, minus_log10, p_value, status_names
 from sqlr_cli.results.record import Stopwatch, new_record
-from sqlr_cli.stats.basis import new_directions, standardise
+from sqlr_cli.stats.basis import new_directions, standardise, with_means
 from sqlr_cli.stats.curves import describe_shape
 from sqlr_cli.stats.divergence import Divergence
-from sqlr_cli.stats.joint import with_means
 from sqlr_cli.stats.view import SampleView
 from sqlr_cli.wording import describe_losses
 

@@ -20,7 +20,7 @@ from sqlr_cli.readers.source import ROW, Batch, Encoding, Readable
 from sqlr_cli.results.columns import SHAPE, stored_statistics, stored_table
 from sqlr_cli.results.store import KEY, sort_key
 from sqlr_cli.stats.frequencies import Thresholds
-from sqlr_cli.stats.scanner import QuantitativeScanner
+from sqlr_cli.stats.quantitative import QuantitativeScanner
 from sqlr_cli.stats.sets import SetFit, feature_columns, fit_set, test_sets
 from sqlr_cli.stats.status import Status
 from sqlr_cli.wording import listing

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from sqlr_cli.calls import pack
 from sqlr_cli.errors import InputError
-from sqlr_cli.options import Simulation
 from sqlr_cli.readers.bed import MAGIC
 from sqlr_cli.results import files, tsv
 from sqlr_cli.simulate.draws import CURVE_SHAPES, GENOTYPE_SHAPES, draw_counts, draw_table1, effect
+from sqlr_cli.simulate.options import Simulation
 
 _NONCENTRALITY = 90  # of each planted effect: found by any test that can see its shape
 _MAX_SHARE = 0.2  # of the noise variance

@@ -1,4 +1,4 @@
-"""Orthonormal bases. Vectors are rows, so that one is contiguous."""
+"""Orthonormal bases, and what enters them. Vectors are rows, so that one is contiguous."""
 
 import numpy as np
 
@@ -30,6 +30,16 @@ def new_directions(basis: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, 
     rough, kept = orthonormalise(project_off(basis, vectors), norms)
     # A second pass removes what rounding left of nearly dependent vectors.
     return orthonormalise(project_off(basis, rough))[0], kept
+
+
+def with_means(values: np.ndarray) -> np.ndarray:
+    """Rows in which what is missing or infinite takes the mean of the rest."""
+    filled, absent = values.astype(float), ~np.isfinite(values)
+    for row in np.flatnonzero(absent.any(axis=1)):
+        known = filled[row, ~absent[row]]
+        # Measured from one of them, so that rounding cannot make a constant vary.
+        filled[row, absent[row]] = known[0] + np.mean(known - known[0]) if len(known) else 0
+    return filled
 
 
 def standardise(values: np.ndarray) -> np.ndarray:

@@ -9,8 +9,7 @@ from scipy import interpolate, special
 
 from sqlr_cli.kernels.divergence import DRAWS, raise_maxima
 from sqlr_cli.kernels.vectors import aligned_zeros
-from sqlr_cli.stats.basis import project_off, standardise
-from sqlr_cli.stats.joint import with_means
+from sqlr_cli.stats.basis import project_off, standardise, with_means
 
 _NO_RANK = 1e-8  # a feature with a smaller share of its variance left is spanned
 _EIGENVALUES = 60

@@ -11,6 +11,7 @@ from sqlr_cli.stats.terms import Candidates, Covariate, Term, linear_basis
 
 _MIN_NEW_SHARE = 1e-4  # below this, float32 cannot tell what a column adds to the model
 _MAX_ADDED_DF = 200
+_SAMPLES_PER_COLUMN = 15
 
 Threshold = Callable[[int, int], float]  # of the terms added so far and the number of candidates
 
@@ -103,6 +104,16 @@ class Growth:
             gains[index] = np.sum((scores[columns] / lengths @ axes[:, new]) ** 2 / shares[new])
             dfs[index] = np.count_nonzero(new)
         return gains, dfs * self.allowed
+
+
+def mean_threshold(n: int, rank: int, added: int, candidates: int) -> float:
+    """Lenient while df are plentiful; noise terms would otherwise cost a small study its power."""
+    return 0.01 if added < (n - rank) // 200 else min(0.01, 0.1 * plenty(n, rank) / candidates)
+
+
+def plenty(n: int, rank: int) -> float:
+    """Below 1 when the covariates have used up much of the sample, and a false term costs more."""
+    return min(1.0, n / rank / _SAMPLES_PER_COLUMN) ** 2
 
 
 def _log_p(gains: np.ndarray, total: float, dfs: np.ndarray, nu: int) -> np.ndarray:

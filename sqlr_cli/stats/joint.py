@@ -10,24 +10,13 @@ from sqlr_cli.stats.basis import project_off, standardise
 from sqlr_cli.stats.growth import Growth
 from sqlr_cli.stats.levels import Levels
 from sqlr_cli.stats.null_model import NullModel, fit_null_model
-from sqlr_cli.stats.scanner import QuantitativeScanner
+from sqlr_cli.stats.quantitative import QuantitativeScanner
 from sqlr_cli.stats.sieves import Sieve
 from sqlr_cli.stats.terms import Candidates, Covariate, linear_basis
 from sqlr_cli.stats.view import SampleView
 
 _WEIGHTS = (0.6, 0.1, 0.25, 0.05)  # line, first curve, products, other curves
 _NO_RANK = 1e-5  # a singular value, relative to a standardised feature's length
-
-
-def with_means(values: np.ndarray) -> np.ndarray:
-    """Rows in which what is missing or infinite takes the mean of the rest."""
-    known = np.isfinite(values)
-    filled = np.where(known, values, 0).astype(float)
-    low = np.where(known, filled, np.inf).min(axis=1, keepdims=True, initial=np.inf)
-    high = np.where(known, filled, -np.inf).max(axis=1, keepdims=True, initial=-np.inf)
-    mean = filled.sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1, keepdims=True), 1)
-    # Rounding must not make a constant vary.
-    return np.where(known, filled, np.where(low == high, low, mean))
 
 
 class JointModels:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sqlr_cli.errors import InputError
+from sqlr_cli.stats.basis import with_means
 
 _MAX_HERITABILITY = 0.999  # K may be singular
 _NEGATIVE_SHARE = 0.05  # of the trace; pairwise estimates are often slightly indefinite
@@ -58,8 +59,6 @@ class Kinship:
 
 def relationship_sum(dosages: np.ndarray) -> np.ndarray:
     """The sum over variants of z z', for centred dosages z. A missing one takes the mean."""
-    known = ~np.isnan(dosages)
-    centred = np.where(known, dosages, 0).astype(float)
-    centred -= (centred.sum(axis=1) / np.maximum(known.sum(axis=1), 1))[:, None]
-    centred *= known
+    centred = with_means(dosages)
+    centred -= centred.mean(axis=1, keepdims=True)
     return centred.T @ centred

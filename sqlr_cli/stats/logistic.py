@@ -11,8 +11,7 @@ from sqlr_cli.errors import InputError
 from sqlr_cli.kernels.saddlepoint import BINS, score_tails
 from sqlr_cli.stats.basis import new_directions, orthonormalise, project_off
 from sqlr_cli.stats.design import Design
-from sqlr_cli.stats.growth import Growth
-from sqlr_cli.stats.null_model import mean_threshold
+from sqlr_cli.stats.growth import Growth, mean_threshold
 from sqlr_cli.stats.terms import Candidates, Covariate, linear_basis
 
 _MAX_LOGIT = 16.0  # a group with no case, or no control, ends here and then counts for nothing

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqlr_cli.stats import curvature
-from sqlr_cli.stats.design import Design, Fit, fit_columns
+from sqlr_cli.stats.design import Design, Fit
 from sqlr_cli.stats.frequencies import Tally
 from sqlr_cli.stats.genotype_sieve import GenotypeSieve, Summed
-from sqlr_cli.stats.levels import GENOTYPE, LINE, Levels, best_level, f_test
-from sqlr_cli.stats.null_model import NullModel
+from sqlr_cli.stats.levels import GENOTYPE, LINE, Levels, best_level
 from sqlr_cli.stats.sieves import CONTINUOUS_SIEVE, DOSAGE_SIEVE, Columns, Sieve
 from sqlr_cli.stats.status import Status
 from sqlr_cli.stats.view import SampleView
@@ -153,29 +152,3 @@ def heterozygote_departure(fit: Fit, scale: float = 1.0) -> Statistics:
     return {
         "BETA_DOM": scale * fit.components[1] / np.where(fit.pivots[1] > 0, fit.pivots[1], np.nan)
     }
-
-
-class QuantitativeScanner(Scanner):
-    def __init__(self, model: NullModel, view: SampleView, line_only: bool = False) -> None:
-        super().__init__([model.linear, model.scored], view, line_only)
-        self.model = model
-
-    def _from_sums(
-        self, fits: list[Fit], n: np.ndarray, unit: np.ndarray
-    ) -> tuple[Fits, np.ndarray]:
-        linear, scored = fits
-        return Fits(self._f_test(linear), scored, scored, n, unit), curvature.has_strong_line(
-            self.model, scored
-        )
-
-    def _from_columns(self, values: np.ndarray, sieve: Sieve, columns: Columns) -> Fits:
-        lines = columns.values[:, : sieve.linear_size]
-        linear = fit_columns(self.model.linear, lines, columns.missing)
-        scored = fit_columns(self.model.scored, columns.values, columns.missing)
-        curved = curvature.fit_for_curves(self.model, sieve, values, columns, scored)
-        return Fits(self._f_test(linear), scored, curved, columns.n, columns.unit)
-
-    def _f_test(self, fit: Fit) -> Statistics:
-        (slope, se, f, log_p), sd = f_test(fit), self.model.trait_sd
-        line = {"BETA_LIN": sd * slope, "SE_LIN": sd * se, "F_LIN": f, "LOG_P_LIN": log_p}
-        return line | heterozygote_departure(fit, sd)
