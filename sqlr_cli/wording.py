@@ -21,6 +21,12 @@ def is_inflated(record: Mapping[str, Any]) -> bool:
     return record["lambda"]["sqlr"] > 1.2 and record["features"]["tested"] >= 1000
 
 
+def linear_test(record: Mapping[str, Any]) -> str:
+    """What the `_LIN` columns hold."""
+    kind = record.get("null_model", {}).get("kind")
+    return {"logistic": "score test", "mixed": "Wald test"}.get(kind, "F-test")
+
+
 def hit_name(hit: Mapping[str, object]) -> str:
     if "FEATURE" in hit or "SET" in hit:
         return str(hit.get("FEATURE", hit.get("SET")))

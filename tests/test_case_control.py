@@ -7,6 +7,7 @@ from scipy import special, stats
 
 from sqlr_cli import InputError
 from sqlr_cli.calls import pack
+from sqlr_cli.results.summary import summary
 from tests.helpers import assert_met, assert_same, by_name
 from validation import case_control
 from validation.nulls import draw_covariates
@@ -38,6 +39,12 @@ def test_labels_that_say_nothing_get_a_warning_or_an_option(study, cases, caplog
     assert not caplog.text
     study.scan()
     assert "'B' is taken for the cases" in caplog.text
+
+
+def test_the_summary_names_the_score_test(study, cases):
+    text = summary(study.scan().attrs["record"])
+    assert "by the score test only" in text
+    assert "F-test" not in text
 
 
 def test_zero_is_missing_beside_one_and_two(study, cases):
@@ -90,7 +97,7 @@ def test_a_common_variants_tail_is_near_the_exact_one_with_few_cases():
         g = np.isin(np.arange(500), np.r_[:among_cases, 100 : 350 - among_cases])
         exact = np.log(2 * law.sf(among_cases) + law.pmf(among_cases))
         assert statistics_of(scanner, pack(g[None]))["LOG_P_LIN"][0] == pytest.approx(
-            exact, abs=0.3
+            exact, rel=0.025
         )
 
 

@@ -134,9 +134,9 @@ def test_p_nonlin_of_a_genotype_is_the_heterozygotes_t_test():
 
 def test_a_strong_line_leaves_no_trace_in_the_weights():
     rng = np.random.default_rng(6)
-    group, x, noise = np.arange(2000) % 2, *rng.normal(size=(2, 2000))
+    group, x, noise = np.arange(2000.0) % 2, *rng.normal(size=(2, 2000))
     noise *= 1 + 2 * group
-    x = np.clip(x * (1 + group), -3, 3)
+    x = np.clip(x * (2 - group), -3, 3)
     noise += 0.08 * x**2
     curved = [
         scanner_for(rng, noise + slope * x, [group]).test_values(x[None])["LOG_P_NONLIN"][0]

@@ -48,7 +48,7 @@ class Page:
             yield tag("div", *map(self._figure, charts[1:]), class_="pair")
         yield from self._top_hits()
         if results.linear_only_hits:
-            yield tag("h2", "Found by the F-test only")
+            yield tag("h2", f"Found by the {results.linear_test} only")
             leads = [locus[0] for locus in loci(results.linear_only_hits)]
             leads.sort(key=lambda hit: hit.row.get("P_LIN") or 0)
             yield tag("p", "The strongest of those that SQLR does not confirm.", class_="note")
@@ -147,10 +147,12 @@ def _head(title: str) -> Html:
 
 
 def _headline(results: Results) -> str:
-    found = results.record["significant"]
+    found, linear = results.record["significant"], results.linear_test
     count = found["both"] + found["sqlr_only"]
-    missed = f" The F-test misses {found['sqlr_only']:,} of them." * bool(found["sqlr_only"])
-    missed += f" Only the F-test finds {found['linear_only']:,} more." * bool(found["linear_only"])
+    missed = f" The {linear} misses {found['sqlr_only']:,} of them." * bool(found["sqlr_only"])
+    missed += f" Only the {linear} finds {found['linear_only']:,} more." * bool(
+        found["linear_only"]
+    )
     tested = f"{results.tested:,} {_UNITS.get(results.kind, 'features')}"
     return f"SQLR finds {f'{count:,}' if count else 'none'} of {tested} significant.{missed}"
 
@@ -166,8 +168,8 @@ def _alerts(results: Results) -> Iterator[str]:
     if results.is_cut:
         yield (
             f"The results hold only the rows with P ≤ {results.pfilter:g} (--pfilter), so the "
-            "plots show only those, and the QQ plot leaves out the F-test. The summary and "
-            "lambda cover all tests."
+            f"plots show only those, and the QQ plot leaves out the {results.linear_test}. The "
+            "summary and lambda cover all tests."
         )
 
 

@@ -18,6 +18,7 @@ from sqlr_cli.report.hits import Hit
 from sqlr_cli.results.files import record_path
 from sqlr_cli.results.record import FORMAT_VERSION
 from sqlr_cli.results.summary import summary_lines
+from sqlr_cli.wording import linear_test
 
 _BLOCK_BYTES = 1 << 21  # Arrow reads some dozens of blocks ahead
 _TEXTS = ("CHR", "SNP", "A1", "A2", "FEATURE", "SELECTED")
@@ -53,6 +54,7 @@ class Results:
         self.is_screen = record["command"] == "screen"
         self.trait = str(record["trait"]["name"])
         self.is_case_control = record["trait"]["coding"].startswith("case/control")
+        self.linear_test = linear_test(record)
         self.software = f"sqlr {record['version']}"
         self.genome = Genome(int(arguments.get("chr_set", Genome.autosomes)))
         self.pfilter = float(arguments["pfilter"]) if "pfilter" in arguments else None

@@ -22,10 +22,10 @@ _MOST_NAMES = 8
 _CHARACTER_INCHES = 0.07
 _NAME_HEIGHT = 0.045  # of the axes
 _NEITHER = {"color": GREY, "marker": "o", "markersize": 2.5}
-_FOUND_BY: dict[tuple[bool, bool], dict[str, Any]] = {  # (SQLR, the F-test)
+_FOUND_BY: dict[tuple[bool, bool], dict[str, Any]] = {  # (SQLR, the linear test)
     (True, True): {"label": "both tests", "color": BLACK, "marker": "o", "markersize": 4.2},
     (True, False): {"label": "SQLR only", "color": BLUE, "marker": "D", "markersize": 4.5},
-    (False, True): {"label": "F-test only", "color": ORANGE, "marker": "^", "markersize": 5},
+    (False, True): {"label": "{} only", "color": ORANGE, "marker": "^", "markersize": 5},
 }
 
 
@@ -41,7 +41,7 @@ def _qq(results: Results, points: Points) -> Chart:
     lambdas = results.record["lambda"]
     curves = [("SQLR", "sqlr", BLUE, "o", pts.quantiles(points.sqlr, results.tested))]
     if not results.is_cut:  # the rows were chosen by P, so their ranks by P_LIN are unknown
-        curves.append(("F-test", "linear", ORANGE, "^", pts.quantiles(points.linear)))
+        curves.append((results.linear_test, "linear", ORANGE, "^", pts.quantiles(points.linear)))
     ranks = pts.spaced_ranks(results.tested)
     diagonal = pts.expected(ranks, results.tested)
     # The k-th smallest of n uniform values follows Beta(k, n + 1 - k).
@@ -74,15 +74,15 @@ def _comparison(results: Results, points: Points) -> Chart:
     def draw(axes: Axes) -> None:
         axes.plot([0, top], [0, top], color=PALE, linewidth=1, zorder=0)
         axes.axvline(line, color=GREY, linestyle="--", linewidth=0.8)
-        _p_axis(axes, "x", "F-test", top)
+        _p_axis(axes, "x", results.linear_test, top)
         marked.draw(axes, top)
 
     caption = (
         "Straight effects lie near the diagonal, and curved ones above it. SQLR works on normal "
-        "scores, so a point far below it often owes its F-test to a skewed trait or a few "
+        "scores, so a point far below it often owes its linear effect to a skewed trait or a few "
         "extreme samples. Dashed lines mark the threshold."
     )
-    return Chart("comparison", "SQLR against the F-test", caption, SQUARE, draw)
+    return Chart("comparison", f"SQLR against the {results.linear_test}", caption, SQUARE, draw)
 
 
 def _volcano(results: Results, points: Points) -> Chart:
@@ -177,7 +177,8 @@ class _Marked:
             found = np.flatnonzero((by_sqlr == sqlr) & (by_linear == linear))
             if len(found):  # thinned apart, lest the crowd hide them
                 shown = found[thinned(x[found], squeezed(points.sqlr[found]))]
-                add(shown, style | {"label": f"{style['label']} ({len(found):,})"})
+                name = style["label"].format(results.linear_test)
+                add(shown, style | {"label": f"{name} ({len(found):,})"})
         self._top = largest(points.sqlr, self._line)
         best = [locus[0] for locus in loci(results.hits)][:_MOST_NAMES]
         self._names = [

@@ -18,7 +18,7 @@ _COLUMNS = {
     "CD": ("CD", "cumulative divergence, given the steps before"),
     "CUTOFF": ("Cutoff", "what CD had to exceed"),
     "Q": ("Q", "the false discovery rate"),
-    "P_LIN": ("P linear", "the F-test"),
+    "P_LIN": ("P linear", "the test of a straight line"),
     "P_NONLIN": ("P bend", "for a departure from a line"),
     "BETA_LIN": ("Slope", "the linear effect of one unit, or one copy of A1"),
     "SIZE": ("Features", ""),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlr_cli.wording import describe_losses, hit_name, is_inflated, listing
+from sqlr_cli.wording import describe_losses, hit_name, is_inflated, linear_test, listing
 
 Record = dict[str, Any]
 
@@ -28,7 +28,7 @@ def summary_lines(record: Record) -> Iterator[tuple[str, str]]:
 
 def hit_lines(record: Record) -> Iterator[tuple[str, str]]:
     yield from _hits("Top hits", record.get("top_hits", []))
-    yield from _hits("F-test only", record.get("linear_only_hits", []))
+    yield from _hits("Linear only", record.get("linear_only_hits", []))
 
 
 def preview(record: Record) -> str:
@@ -138,8 +138,8 @@ def _feature_counts(record: Record) -> tuple[str, str]:
 
 
 def _findings(record: Record) -> Iterator[tuple[str, str]]:
-    found, lambdas = record["significant"], record["lambda"]
-    yield "Lambda", f"SQLR {lambdas['sqlr']:.3f}, F-test {lambdas['linear']:.3f}"
+    found, lambdas, linear = record["significant"], record["lambda"], linear_test(record)
+    yield "Lambda", f"SQLR {lambdas['sqlr']:.3f}, {linear} {lambdas['linear']:.3f}"
     is_plain = not record["arguments"].keys() & {"kinship", "loco_predictions"}
     if is_plain and record["inputs"]["kind"] == "genotypes" and is_inflated(record):
         yield (
@@ -149,7 +149,7 @@ def _findings(record: Record) -> Iterator[tuple[str, str]]:
     yield (
         "Significant",
         f"at P <= {found['threshold']:.2g}: {found['both']:,} by both tests, "
-        f"{found['sqlr_only']:,} by SQLR only, {found['linear_only']:,} by the F-test only",
+        f"{found['sqlr_only']:,} by SQLR only, {found['linear_only']:,} by the {linear} only",
     )
 
 
