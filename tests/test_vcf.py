@@ -174,6 +174,17 @@ def test_a_file_is_divided_without_losing_or_repeating_a_record(study, kind, ind
     pd.testing.assert_frame_equal(study.scan(vcf=path), expected)
     assert len(study.scan(vcf=path, region="chr2:4,000,000-4,100,000")) == 101
     assert len(study.scan(vcf=path, chr="2")) == (expected.CHR == "2").sum()
+    neighbours = {
+        f"s{i}": [f"v{j}" for j in range(i, i + 6000 // 20, 37)] for i in range(0, 6000, 300)
+    }
+    scattered = {f"s{i}": [f"v{j}" for j in range(i, 6000, 333)] for i in range(20)}
+    for sets in (neighbours, scattered):
+        ours, theirs = (
+            study.scan(**given, sets=sets, exclude=["v0"])
+            for given in ({"vcf": path}, {"bfile": bed})
+        )
+        pd.testing.assert_frame_equal(ours, theirs)
+        assert ours.attrs["record"]["features"]["lost"] == {"--exclude": 1}
     if index:
         second = tuple(Genome().chromosomes(["2"]))
         assert len(blocks_of(path, chromosomes=second)) < len(every)

@@ -72,9 +72,8 @@ class TraitModels:
         if not own and not self.relatives.by_chromosome:
             return np.full(len(batch), MAIN)
         names, codes = self.genome.canonical_column(batch.labels["CHR"])
-        return np.where(self.relatives.by_chromosome | np.isin(names, list(own)), names, MAIN)[
-            codes
-        ]
+        has_own = self.relatives.by_chromosome | np.isin(names, list(own))
+        return np.where(has_own, names, MAIN)[codes]
 
     def parts(self, batch: Batch) -> Iterator[tuple[str, Batch]]:
         """A batch, divided by model."""

@@ -129,7 +129,7 @@ def _kinship_variants(study: Study) -> dict[str, Readable]:
             "--kinship loco needs variants on at least two autosomes. Give every chromosome's "
             "file, and choose what to test with --chr; or pass a matrix with --kinship FILE."
         )
-    return {name: lookup.pick(numbers[chromosomes == name]) for name in distinct}
+    return dict(zip(distinct, lookup.pick([numbers[chromosomes == name] for name in distinct])))
 
 
 def _leave_one_out(variants: dict[str, Readable], cohort: Cohort, study: Study) -> Relatives:

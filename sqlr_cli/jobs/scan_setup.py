@@ -113,5 +113,5 @@ def _by_chromosome(study: Study) -> list[Readable]:
     names, codes = np.unique(names[codes], return_inverse=True)
     changes = np.flatnonzero(np.diff(codes)) + 1
     if len(changes) >= 2 * len(names):  # unsorted, so a model must serve scattered variants
-        return [lookup.pick(np.flatnonzero(codes == i)) for i in range(len(names))]
-    return [lookup.pick(rows) for rows in np.split(np.arange(len(codes)), changes)]
+        return [*lookup.pick([np.flatnonzero(codes == i) for i in range(len(names))])]
+    return [*lookup.pick(np.split(np.arange(len(codes)), changes))]

@@ -70,10 +70,8 @@ def run_screen(request: ScreenRequest) -> list[Result]:
 def _plan(study: Study, cohort: Cohort, request: ScreenRequest) -> ScreenPlan:
     order = cohort.id_order[np.argsort(cohort.trait.values[cohort.id_order], kind="stable")]
     view = SampleView(cohort.positions, len(study.source.samples))
-    keys, thresholds = (
-        cohort.people.hashes(request.screening.seed, order),
-        thresholds_of(request.inputs.filters),
-    )
+    keys = cohort.people.hashes(request.screening.seed, order)
+    thresholds = thresholds_of(request.inputs.filters)
     return ScreenPlan(view, order, keys, thresholds, request.screening.bootstraps)
 
 
@@ -94,9 +92,8 @@ def _steps(
                 raise _nothing_to_screen(_features(reports, study.catalogue.lost))
             return
         p = (1 + np.count_nonzero(maxima >= best.divergence)) / (options.bootstraps + 1)
-        allowed = int(
-            options.alpha * (options.bootstraps + 1) + 1e-9
-        )  # draws that may reach CD, + 1
+        # One more than the number of draws that may reach CD.
+        allowed = int(options.alpha * (options.bootstraps + 1) + 1e-9)
         cutoff = float(np.sort(maxima)[-allowed])
         yield _Step(best, cutoff, float(p), best.divergence > cutoff, divergence, reports)
         if best.divergence <= cutoff:
@@ -167,9 +164,7 @@ def _hits(
     for step, row in zip(steps, table.drop_columns("SELECTED").to_pylist()):
         if step.selected:
             feature = step.best.feature
-            values, is_genotype = (
-                view.dense(feature.values)[0],
-                feature.encoding is not Encoding.VALUES,
-            )
+            values = view.dense(feature.values)[0]
+            is_genotype = feature.encoding is not Encoding.VALUES
             shape = describe_shape(*cohort.adjusted, values, _SHAPE_DF, is_genotype, MIN_GROUP)
             yield row | {"shape": shape}

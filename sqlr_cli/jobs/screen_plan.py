@@ -59,9 +59,8 @@ class ScreenPlan:
         size = max(_MIN_FEATURES_AT_ONCE, _CELLS_AT_ONCE // len(self.view))
         for batch in block.read(report.lost):
             batch = observe(batch, self.view, self.thresholds, report.lost).batch
-            for rows in np.split(np.arange(len(batch)), range(size, len(batch), size)) * bool(
-                batch
-            ):
+            for start in range(0, len(batch), size):
+                rows = np.arange(start, min(start + size, len(batch)))
                 self._add(batch.take(rows), divergence, report, wants_marginal)
         report.maxima = report.maxima[: self.bootstraps]
         return report

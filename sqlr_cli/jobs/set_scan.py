@@ -62,15 +62,12 @@ def set_blocks(sets: Sets, lookup: Lookup, genome: Genome, samples: int) -> list
     sizes = np.array([len(rows) for rows in members])
     _check_sizes(sets, sizes, lookup, samples)
     per_task = max(1, min(_VALUES_PER_TASK // samples, sizes.sum() // _MIN_TASKS))
-    tasks = np.split(
-        np.arange(len(sizes)), np.flatnonzero(np.diff(np.cumsum(sizes) // per_task)) + 1
-    )
-    blocks = []
-    for task in tasks:
-        chosen = [members[index] for index in task]
-        labels = pa.table({"SET": sets.names.take(task), ROW: task})
-        blocks.append(SetBlock(labels, chosen, lookup.pick(np.unique(np.concatenate(chosen)))))
-    return blocks
+    starts = np.flatnonzero(np.diff(np.cumsum(sizes) // per_task)) + 1
+    tasks = np.split(np.arange(len(sizes)), starts)
+    chosen = [[members[index] for index in task] for task in tasks]
+    features = lookup.pick([np.unique(np.concatenate(rows)) for rows in chosen])
+    labels = (pa.table({"SET": sets.names.take(task), ROW: task}) for task in tasks)
+    return list(map(SetBlock, labels, chosen, features))
 
 
 def _check_sizes(sets: Sets, sizes: np.ndarray, lookup: Lookup, samples: int) -> None:

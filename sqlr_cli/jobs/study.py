@@ -121,9 +121,8 @@ def _open_features(inputs: Inputs) -> tuple[Source, Sheet]:
     if features.expr is not None:
         sheet = read_trait_sheet(phenotypes, None, None)
         open_expr = open_matrix if isinstance(features.expr, str) else open_frame
-        return open_expr(
-            features.expr, sheet.everyone, phenotypes.id_col, features.expr_samples
-        ), sheet
+        matrix = open_expr(features.expr, sheet.everyone, phenotypes.id_col, features.expr_samples)
+        return matrix, sheet
     source = _open_genotypes(features)
     if features.id_delim:
         source = dataclasses.replace(source, samples=source.samples.split(features.id_delim))

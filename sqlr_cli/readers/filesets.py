@@ -62,8 +62,8 @@ class _Rearranged:
     def read(self, lost: Counter[str]) -> Iterator[Batch]:
         return (batch.rearranged(self.samples) for batch in self.block.read(lost))
 
-    def labels(self) -> pa.Table:
-        return self.block.labels()
+    def labels(self, lost: Counter[str]) -> pa.Table:
+        return self.block.labels(lost)
 
     def pick(self, rows: np.ndarray) -> "_Rearranged":
         return _Rearranged(self.block.pick(rows), self.samples)

@@ -1,45 +1,60 @@
 """Random access to the features of a catalogue, by their number in input order."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from sqlr_cli.readers.source import ROW, Batch, Catalogue, HeldBlock, Readable
+from sqlr_cli.readers.source import ROW, Batch, Block, Catalogue, HeldBlock, Readable
+from sqlr_cli.threads import map_in_order
+
+_MOST_PASSES = 4  # over blocks that must be read whole, before their features are held instead
 
 
 class Lookup:
-    """`labels` has the names and places of all the features. A VCF is read into memory for it."""
+    """`labels` has the names and places of all the features."""
 
     def __init__(self, catalogue: Catalogue) -> None:
-        blocks = catalogue.blocks
-        if not catalogue.exact:
-            blocks = [HeldBlock(tuple(block.read(catalogue.lost))) for block in blocks]
-        self._blocks = [block for block in blocks if block.size]
-        tables = [block.labels().sort_by(ROW) for block in self._blocks]
-        wanted = ("CHR", "BP", "SNP", ROW)
-        names = ("FEATURE", ROW) if tables and "FEATURE" in tables[0].column_names else wanted
+        listed = list(map_in_order(_listed, catalogue.blocks))
+        catalogue.lost += sum((lost for _, _, lost in listed), Counter[str]())
+        self._blocks = [block for block, table, _ in listed if len(table)]
+        tables = [table for _, table, _ in listed if len(table)]
         self._starts = np.cumsum([0] + [len(table) for table in tables])
-        self.labels = pa.concat_tables(t.select(names) for t in tables) if tables else pa.table({})
+        self.labels = pa.concat_tables(tables) if tables else pa.table({})
         self._rows = self.labels[ROW].to_numpy() if tables else np.empty(0, int)
+        self._is_sequential = not catalogue.exact
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def pick(self, numbers: np.ndarray) -> "Picked":
-        """The features with these rising numbers."""
-        bounds = np.searchsorted(numbers, self._starts)
-        parts = [
-            (
-                block.pick(self._rows[numbers[low:high]]),
-                self._rows[numbers[low:high]],
-                numbers[low:high],
-            )
-            for block, low, high in zip(self._blocks, bounds, bounds[1:])
-            if high > low
+    def pick(self, groups: Sequence[np.ndarray]) -> list["Picked"]:
+        """A block for each group of rising numbers."""
+        blocks, shares = self._blocks, [self._by_block(numbers) for numbers in groups]
+        if self._is_sequential and sum(map(len, shares)) > _MOST_PASSES * len(blocks):
+            blocks = self._held(np.unique(np.concatenate(groups)))
+        return [
+            Picked([(blocks[i].pick(self._rows[n]), self._rows[n], n) for i, n in share.items()])
+            for share in shares
         ]
-        return Picked(parts)
+
+    def _by_block(self, numbers: np.ndarray) -> dict[int, np.ndarray]:
+        bounds = np.searchsorted(numbers, self._starts)
+        return {
+            i: numbers[bounds[i] : bounds[i + 1]] for i in np.flatnonzero(np.diff(bounds)).tolist()
+        }
+
+    def _held(self, numbers: np.ndarray) -> list[Block]:
+        blocks = [*self._blocks]
+        for i, wanted in self._by_block(numbers).items():
+            blocks[i] = HeldBlock(tuple(blocks[i].pick(self._rows[wanted]).read(Counter())))
+        return blocks
+
+
+def _listed(block: Block) -> tuple[Block, pa.Table, Counter[str]]:
+    labels = block.labels(lost := Counter[str]())
+    names = ("FEATURE", ROW) if "FEATURE" in labels.column_names else ("CHR", "BP", "SNP", ROW)
+    return block, labels.select(names).sort_by(ROW) if len(labels) else labels, lost
 
 
 class Picked:

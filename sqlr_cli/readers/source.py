@@ -71,10 +71,11 @@ class Readable(Protocol):
 class Block(Readable, Protocol):
     """A piece of a source. Its bounds never depend on the number of workers."""
 
-    def labels(self) -> pa.Table: ...
+    def labels(self, lost: Counter[str]) -> pa.Table:
+        """Those of `read`, with the same losses."""
 
     def pick(self, rows: np.ndarray) -> Readable:
-        """Only the features with these rising ROWs."""
+        """Only the features with these rising ROWs. Reading them counts no losses."""
 
 
 @dataclass(frozen=True)
@@ -90,28 +91,12 @@ class HeldBlock:
     def read(self, lost: Counter[str]) -> Iterator[Batch]:
         return iter(self.batches)
 
-    def labels(self) -> pa.Table:
+    def labels(self, lost: Counter[str]) -> pa.Table:
         return pa.concat_tables(batch.labels for batch in self.batches)
 
     def pick(self, rows: np.ndarray) -> Readable:
-        return HeldBlock(tuple(Sifted(self, rows).read(Counter())))
-
-
-@dataclass(frozen=True)
-class Sifted:
-    """Some ROWs of a block that can only be read whole."""
-
-    block: Readable
-    rows: np.ndarray
-
-    @property
-    def size(self) -> int:
-        return len(self.rows)
-
-    def read(self, lost: Counter[str]) -> Iterator[Batch]:
-        for batch in self.block.read(lost):
-            if len(wanted := np.flatnonzero(np.isin(batch.labels[ROW].to_numpy(), self.rows))):
-                yield batch.take(wanted)
+        wanted = (np.flatnonzero(np.isin(b.labels[ROW].to_numpy(), rows)) for b in self.batches)
+        return HeldBlock(tuple(b.take(at) for b, at in zip(self.batches, wanted) if len(at)))
 
 
 @dataclass

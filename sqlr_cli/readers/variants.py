@@ -71,15 +71,15 @@ class VariantBlock:
             writer.write_table(labels.combine_chunks())
         return cls(decode, len(labels), pa.py_buffer(sink.getvalue().to_pybytes()))
 
-    def labels(self) -> pa.Table:
+    def labels(self, lost: Counter[str]) -> pa.Table:
         options = pa.ipc.IpcReadOptions(use_threads=False)
         return pa.ipc.open_stream(self.packed_labels, options=options).read_all()
 
     def pick(self, rows: np.ndarray) -> "VariantBlock":
-        return VariantBlock.of(self.decode, self.labels().take(rows))
+        return VariantBlock.of(self.decode, self.labels(Counter()).take(rows))
 
     def read(self, lost: Counter[str]) -> Iterator[Batch]:
-        return self.decode(self.labels())
+        return self.decode(self.labels(lost))
 
 
 def catalogue_variants(

@@ -15,9 +15,10 @@ from sqlr_cli.readers.libraries import blaming
 from sqlr_cli.readers.line_ranges import Packing, read_lines
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
-from sqlr_cli.readers.source import ROW, Batch, Block, Catalogue, HeldBlock, Sifted, Source
+from sqlr_cli.readers.source import ROW, Batch, Block, Catalogue, Source
 from sqlr_cli.readers.text import require_file
 from sqlr_cli.readers.variants import by_allele, numbered
+from sqlr_cli.readers.vcf_records import Records
 from sqlr_cli.readers.vcf_text import TextPart, text_parts
 
 _PART_BYTES = 1 << 21
@@ -68,29 +69,40 @@ def _packing_if_complete(path: str) -> Packing:
 
 @dataclass(frozen=True)
 class _VcfBlock:
+    """A part can only be read from its start, but only the picked `rows` are decoded."""
+
     part: TextPart | BinaryPart
     selection: Selection
+    rows: np.ndarray | None = None
 
     @property
     def size(self) -> int:
-        return self.part.size
+        return self.part.size if self.rows is None else len(self.rows)
 
     def read(self, lost: Counter[str]) -> Iterator[Batch]:
+        path, genome = self.part.path, self.selection.genome
+        selected = self._selected(lost if self.rows is None else Counter())
+        pieces = ((x, records.cells(x).genotypes(path, x, genome)) for x, records in selected)
+        with blaming(path):
+            yield from dosages.as_batches(pieces, self.part.samples)
+
+    def labels(self, lost: Counter[str]) -> pa.Table:
         with blaming(self.part.path):
-            yield from dosages.as_batches(self._pieces(lost), self.part.samples)
+            tables = [labels for labels, _ in self._selected(lost)]
+        return pa.concat_tables(tables) if tables else pa.table({})
 
-    def labels(self) -> pa.Table:
-        return HeldBlock(tuple(self.read(Counter()))).labels()
+    def pick(self, rows: np.ndarray) -> "_VcfBlock":
+        return _VcfBlock(self.part, self.selection, rows)
 
-    def pick(self, rows: np.ndarray) -> Sifted:
-        return Sifted(self, rows)
-
-    def _pieces(self, lost: Counter[str]) -> Iterator[tuple[pa.Table, np.ndarray]]:
+    def _selected(self, lost: Counter[str]) -> Iterator[tuple[pa.Table, Records]]:
         done = 0
         for records in self.part.records():
             labels = by_allele(next(numbered([records.sites])))
             labels = labels.append_column(ROW, pa.array(np.arange(done, done + len(labels))))
+            rows = self.selection.rows(labels, lost)
+            rows = rows if self.rows is None else rows[np.isin(rows + done, self.rows)]
             done += len(labels)
-            if len(labels := labels.take(self.selection.rows(labels, lost))):
-                cells = records.cells(labels)
-                yield labels, cells.genotypes(self.part.path, labels, self.selection.genome)
+            if len(rows):
+                yield labels.take(rows), records
+            if self.rows is not None and done > self.rows[-1]:
+                return
