@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from sqlr_cli.calls import pack, take_samples, unpack
+from sqlr_cli.kernels.digits import MAX_LENGTH
 from sqlr_cli.results import tsv
+from sqlr_cli.stats.basis import orthonormalise
 from sqlr_cli.stats.growth import Growth
 from sqlr_cli.stats.hidden_layer import direction_table
 from sqlr_cli.stats.laws import log_p_of_best
@@ -182,6 +184,13 @@ def test_dosages_that_hardly_vary_are_judged_rightly():
     assert np.isnan(results["LOG_P_NONLIN"][3:]).all()
 
 
+@given(st.integers(0, 10**6), st.sampled_from([1, 1e-2, 1e-3, 1e-4, 1e-6]))
+def test_a_dependent_column_is_found_however_little_it_matters_to_the_others(seed, part):
+    rng = np.random.default_rng(seed)
+    a, b, c, d = rng.normal(size=(4, 200))
+    assert orthonormalise(np.array([a, b, a + b + part * c, c, d]))[1].sum() == 4
+
+
 def test_each_untestable_feature_gets_its_reason():
     rng = np.random.default_rng(3)
     covariate, trait, x = rng.normal(size=(3, 50))
@@ -205,6 +214,8 @@ def test_floats_are_written_as_their_six_digits(seed):
     written = tsv.lines(pa.table({"x": np.r_[values, np.nan]})).to_pybytes().decode().split()
     assert written[:-2] == shortest.to_pylist()[:-1]
     assert written[-2:] == ["4.94066e-324", "NA"]
+    longest = pa.array([f"-1.23456e{power}" for power in range(-310, 309)]).cast(pa.float64())
+    assert max(map(len, tsv.lines(pa.table({"x": longest})).to_pybytes().split())) == MAX_LENGTH
 
 
 @given(st.integers(0, 10**6), st.integers(1, 70))

@@ -88,6 +88,23 @@ def test_a_sets_f_test_is_that_of_all_its_lines(study):
         )
 
 
+def test_a_set_loses_one_df_for_a_member_that_is_a_condition(study):
+    counts = 1.0 * study.rng.binomial(2, study.rng.uniform(0.02, 0.98, (160, 1)), (160, 150))
+    sets = {f"s{i}": [f"v{j}" for j in range(i, i + 4)] for i in range(0, 160, 4)}
+    given = {
+        "bfile": study.bed(counts=counts),
+        "condition": [members[0] for members in sets.values()],
+    }
+    results, null = (
+        by_name(study.scan(sets=sets, **given)),
+        np.c_[null_design(study), counts[::4].T],
+    )
+    for i in range(0, 160, 4):
+        full = sm.OLS(study.traits.Y, np.c_[null, counts[i + 1 : i + 4].T]).fit()
+        f = full.compare_f_test(sm.OLS(study.traits.Y, null).fit())[0]
+        assert results.F_LIN[f"s{i}"] == pytest.approx(f, rel=1e-4)
+
+
 def test_a_set_of_one_variant_is_that_variants_test(study):
     study.counts = np.nan_to_num(study.counts)
     single = study.scan(sets={f"v{i}": [f"v{i}"] for i in range(40)})

@@ -1,6 +1,7 @@
 """VCF text against htslib, and the division of VCF and BCF files among workers."""
 
 import gzip
+import lzma
 import os
 from collections import Counter
 
@@ -97,6 +98,7 @@ def test_ranges_hold_each_line_once(tmp_path_factory, lengths, step, chunk, is_e
     [
         lambda text: text.replace(b"\n", b"\r\n"),
         lambda text: text.replace(b"1\n", b"1\t\n") + b"\n\n",
+        lambda text: text.replace(b":0.1", b":0.1,."),
         lambda text: gzip.compress(text[:-1]),
         lambda text: gzip.compress(text[:999]) + gzip.compress(text[999:]),
     ],
@@ -119,7 +121,7 @@ def test_a_vcf_saved_another_way_gives_the_same_result(study, resave):
         ("GT", ["0/1"] * 149 + ["0/2"], "sample 150 has '0/2'. GT must name"),
         ("GT", ["0-1"] * 150, "sample 1 has '0-1'"),
         ("DS", ["0.5"] * 149 + ["0.5x"], "sample 150 has '0.5x'. DS must be"),
-        ("DS", ["0,5"] * 150, "sample 1 has '0,5'. DS must be"),
+        ("DS", ["0,5"] * 150, "1:2000: DS must be a Float, with one for each ALT"),
         ("DS", ["2.5"] * 150, "1:2000: DS lies outside 0 to 2"),
         ("GT\nchr1 5 v G A", ["0/1"] * 150, "is no record"),
     ],
@@ -127,6 +129,13 @@ def test_a_vcf_saved_another_way_gives_the_same_result(study, resave):
 def test_a_bad_record_is_named(study, keys, cells, message):
     with pytest.raises(InputError, match=message):
         study.scan(vcf=write_vcf(study, [PLAIN, ("1", "A", keys, cells), PLAIN]))
+
+
+def test_another_compression_is_named_and_a_stray_byte_is_kept(study):
+    text = write_vcf(study, [PLAIN]).read_bytes()
+    with pytest.raises(InputError, match="unpack it first"):
+        study.scan(vcf=study.save("own.vcf.xz", lzma.compress(text)))
+    assert study.scan(vcf=study.save("own.vcf", text.replace(b"v0", b"v\xe9"))).SNP[0] == r"v\xe9"
 
 
 def test_joined_vcfs_must_have_the_same_samples(study):

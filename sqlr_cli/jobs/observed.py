@@ -50,19 +50,20 @@ def observe(batch: Batch, view: SampleView, thresholds: Thresholds, lost: Counte
 
 
 class Observer:
-    """Observes a batch once for the traits in a row that have the same samples."""
+    """Observes a batch once, if it `is_shared` by traits that have the same samples."""
 
-    def __init__(self, thresholds: Thresholds) -> None:
-        self.thresholds = thresholds
+    def __init__(self, thresholds: Thresholds, is_shared: bool = False) -> None:
+        self._thresholds, self._is_shared = thresholds, is_shared
         self._last: tuple[Batch, bytes, Observed, Counter[str]] | None = None
 
     def __call__(self, batch: Batch, view: SampleView, lost: Counter[str]) -> Observed:
-        if self._last is None or self._last[0] is not batch or self._last[1] != view.key:
+        last = self._last
+        if last is None or last[0] is not batch or last[1] != view.key:
             own = Counter[str]()
-            self._last = batch, view.key, observe(batch, view, self.thresholds, own), own
-        *_, observed, own = self._last
-        lost.update(own)
-        return observed
+            last = batch, view.key, observe(batch, view, self._thresholds, own), own
+            self._last = last if self._is_shared else None
+        lost.update(last[3])
+        return last[2]
 
 
 def _tally(batch: Batch, values: np.ndarray, view: SampleView) -> Tally:

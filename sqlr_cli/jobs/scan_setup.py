@@ -72,8 +72,9 @@ def set_up(study: Study, request: ScanRequest) -> ScanSetup:
         testers = [JointScan(models, thresholds, blocks) for models in traits]
     else:
         shape_below = math.log(_SHAPES_UNDER_NULL / catalogue.size)
-        observer = Observer(thresholds)
-        testers = [TraitScan(models, observer, shape_below) for models in traits]
+        keys = [models.fitted().view.key for models in traits]
+        observers = {key: Observer(thresholds, count > 1) for key, count in Counter(keys).items()}
+        testers = [TraitScan(m, observers[key], shape_below) for m, key in zip(traits, keys)]
     files = [path for _, relatives in allowed for path in relatives.files]
     return ScanSetup(blocks, testers, [cohort for cohort, _ in allowed], files)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from sqlr_cli.kernels.jit import helper, kernel, reads, writes
 
-MAX_LENGTH = 13  # as in -1.23456e-300
+MAX_LENGTH = len("-0.00000123456")
 SPARE_BYTES = 24  # text is written a word at a time, which spares many mispredicted branches
 _DIGITS = 6
 _PLAIN_POWERS = (-6, 9)  # between these, a number is written without an exponent

@@ -14,10 +14,11 @@ from numba import types
 
 from sqlr_cli.kernels.bits import list_bits
 from sqlr_cli.kernels.jit import helper, kernel, reads, writes
-from sqlr_cli.kernels.vectors import load, prefetch, scalar, store
+from sqlr_cli.kernels.vectors import LANES, load, prefetch, scalar, store
 
 RANK_TOLERANCE = 1e-10  # a column adds no rank when less of its sum of squares is left
-WIDTH_STEP = 8  # float64 columns in a vector
+_DOUBTFUL = 1e-3  # below this share, what is left may be rounding
+_ROUNDING = 1e-13
 _AHEAD = 16  # rows that are asked for before they are needed
 
 
@@ -29,12 +30,31 @@ def _dot(first: np.ndarray, i: int, second: np.ndarray, j: int, length: int) -> 
     return total
 
 
+@helper
+def _size_of_prediction(gram: np.ndarray, norms: np.ndarray, j: int) -> float:
+    """The sum of squares of the terms by which the earlier columns predict column j.
+
+    Rounding in its pivot is proportional to this, which is huge when they nearly cancel. The
+    coefficients are kept above the diagonal.
+    """
+    total = 0.0
+    for i in range(j - 1, -1, -1):
+        rest = gram[j, i]
+        for later in range(i + 1, j):
+            rest -= gram[later, i] * gram[later, j]
+        gram[i, j] = rest / gram[i, i] if gram[i, i] else 0.0
+        total += gram[i, j] ** 2 * norms[i]
+    return total
+
+
 @kernel(writes("float64", 2), reads("float64"), types.int64, reorder_sums=True)
 def eliminate(gram: np.ndarray, norms: np.ndarray, size: int) -> None:
     """Cholesky-factor the lower triangle in place. Columns that add no rank become zero."""
     for j in range(size):
         pivot = gram[j, j] - _dot(gram, j, gram, j, j)
         kept = norms[j] > 0 and pivot > RANK_TOLERANCE * norms[j]
+        if kept and pivot < _DOUBTFUL * norms[j]:
+            kept = pivot > _ROUNDING * _size_of_prediction(gram, norms, j)
         gram[j, j] = math.sqrt(pivot) if kept else 0.0
         inverse = 1 / gram[j, j] if kept else 0.0
         for i in range(j + 1, size):
@@ -45,8 +65,8 @@ def eliminate(gram: np.ndarray, norms: np.ndarray, size: int) -> None:
 def _subtract_outer_products(gram: np.ndarray, rows: np.ndarray, count: int, size: int) -> None:
     """gram -= rows'rows in the lower triangle. Eight lines at a time keep the adders busy."""
     width, stride = rows.shape[1], gram.shape[1]
-    for i in range(0, size, WIDTH_STEP):
-        for j in range(0, i + 1, WIDTH_STEP):
+    for i in range(0, size, LANES):
+        for j in range(0, i + 1, LANES):
             at = i * stride + j
             a, b = load(gram, at), load(gram, at + stride)
             c, d = load(gram, at + 2 * stride), load(gram, at + 3 * stride)
@@ -69,7 +89,7 @@ def _gather(
     width = rows.shape[1]
     for at in range(start, stop):
         here, ahead = samples[at] * width, samples[min(at + _AHEAD, end - 1)] * width
-        for j in range(0, width, WIDTH_STEP):
+        for j in range(0, width, LANES):
             prefetch(rows, ahead + j)
             store(gathered, (at - start) * width + j, load(rows, here + j))
 

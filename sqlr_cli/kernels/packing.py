@@ -5,6 +5,7 @@ from numba import types
 
 from sqlr_cli.kernels.jit import kernel, reads, writes
 
+NO_CALL = 3  # among counts of an allele
 _CHECKED_AT_ONCE = 512
 
 
@@ -30,9 +31,9 @@ def find_hard_calls(dosages: np.ndarray, counts: np.ndarray, is_hard: np.ndarray
             part, out = dosages[variant, start : start + _CHECKED_AT_ONCE], counts[variant, start:]
             for at in range(len(part)):
                 dosage = part[at]
-                count = 0 if dosage == 0 else 1 if dosage == 1 else 2 if dosage == 2 else 3
+                count = 0 if dosage == 0 else 1 if dosage == 1 else 2 if dosage == 2 else NO_CALL
                 out[at] = count
-                uncertain |= (count == 3) & (dosage == dosage)
+                uncertain |= (count == NO_CALL) & (dosage == dosage)
             if uncertain:
                 break
         is_hard[variant] = not uncertain
@@ -52,7 +53,7 @@ def move_calls(calls: np.ndarray, places: np.ndarray, shifts: np.ndarray, out: n
 
 @kernel(reads("int16", 2), types.int64, writes("int8"))
 def count_allele(alleles: np.ndarray, wanted: int, counts: np.ndarray) -> None:
-    """Count an allele in rows of htslib's alleles and then phase; 3 is missing.
+    """Count an allele in rows of htslib's alleles and then phase.
 
     -1 is a missing allele, and -2 pads a lower ploidy. A haploid call counts twice.
     """
@@ -61,4 +62,4 @@ def count_allele(alleles: np.ndarray, wanted: int, counts: np.ndarray) -> None:
         first, second = alleles[sample, 0], alleles[sample, min(1, ploidy - 1)]
         second = first if second == -2 else second
         unusable = (first < 0) | (second < 0) | (ploidy > 2 and alleles[sample, 2] != -2)
-        counts[sample] = 3 if unusable else (first == wanted) + (second == wanted)
+        counts[sample] = NO_CALL if unusable else (first == wanted) + (second == wanted)

@@ -6,9 +6,8 @@ import numpy as np
 from numba import types
 
 from sqlr_cli.kernels.jit import helper, kernel, reads, writes
-from sqlr_cli.kernels.vectors import load, sum_lanes, zeros_like
+from sqlr_cli.kernels.vectors import LANES, load, sum_lanes, zeros_like
 
-LANES = 8  # float64 values in a vector
 SAMPLES_PER_TILE = 512
 _BLOCK = 4  # rows of each side whose products stay in registers
 

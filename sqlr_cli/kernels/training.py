@@ -10,9 +10,7 @@ import numpy as np
 from numba import types
 
 from sqlr_cli.kernels.jit import helper, kernel, reads, writes
-from sqlr_cli.kernels.vectors import clip, load, scalar, store, sum_lanes, zeros_like
-
-LANES = 8  # the points are padded to whole vectors
+from sqlr_cli.kernels.vectors import LANES, clip, load, scalar, store, sum_lanes, zeros_like
 
 
 @helper

@@ -6,9 +6,9 @@ Every line ends in a line feed, so no scan of a cell can pass the end of the tex
 import numpy as np
 
 from sqlr_cli.kernels.jit import helper, kernel, reads, writes
+from sqlr_cli.kernels.packing import NO_CALL
 from sqlr_cli.kernels.vectors import scalar
 
-NO_CALL = 3
 # Why a line was not read.
 TOO_FEW, TOO_MANY, BAD_GT, BAD_DS = range(1, 5)
 
@@ -68,15 +68,16 @@ def _read_number(text: np.ndarray, start: int) -> tuple[int, float]:
 
 
 @helper
-def _read_dose(text: np.ndarray, at: int, allele: int, alleles: int) -> tuple[int, float, bool]:
-    """One allele's entry of a DS, and whether the field is valid."""
-    dose, entries, known = np.nan, 0, False
+def _read_dose(text: np.ndarray, at: int, allele: int) -> tuple[int, float, int]:
+    """Where a DS ends, one allele's entry, and the number of entries up to the last known one."""
+    dose, entries, known = np.nan, 0, 0
     while True:
         at, value = _read_number(text, at)
-        entries, known = entries + 1, known or value == value
+        entries += 1
+        known = entries if value == value else known
         dose = value if entries == allele else dose
         if scalar(text, at) != _COMMA:
-            return at, dose, _ends_field(scalar(text, at)) and (entries == alleles - 1 or not known)
+            return at, dose, known
         at += 1
 
 
@@ -117,7 +118,12 @@ def _read_plain_calls(cells: np.ndarray, allele: int, alleles: int, counts: np.n
 
 @helper
 def _read_line(
-    text: np.ndarray, line: np.ndarray, counts: np.ndarray, doses: np.ndarray, haploid: np.ndarray
+    text: np.ndarray,
+    line: np.ndarray,
+    counts: np.ndarray,
+    doses: np.ndarray,
+    haploid: np.ndarray,
+    width: np.ndarray,
 ) -> tuple[int, int]:
     """The fault, or 0, and the sample that has it."""
     at, end, gt, ds, allele, alleles = line[0], line[1], line[2], line[3], line[4], line[5]
@@ -134,8 +140,9 @@ def _read_line(
                 if not ploidy:
                     return BAD_GT, sample
             elif field == ds:
-                at, dose, is_valid = _read_dose(text, at, allele, alleles)
-                if not is_valid:
+                at, dose, entries = _read_dose(text, at, allele)
+                width[0] = max(width[0], entries)
+                if not _ends_field(scalar(text, at)):
                     return BAD_DS, sample
             while not _ends_field(scalar(text, at)):
                 at += 1
@@ -153,7 +160,7 @@ def _read_line(
 
 @kernel(
     reads("uint8"), reads("int64", 2), writes("int8", 2), writes("float32", 2),
-    writes("boolean", 2), writes("int64"),
+    writes("boolean", 2), writes("int64"), writes("int64"),
 )  # fmt: skip
 def read_cells(
     text: np.ndarray,
@@ -161,6 +168,7 @@ def read_cells(
     counts: np.ndarray,
     doses: np.ndarray,
     haploid: np.ndarray,
+    widths: np.ndarray,
     fault: np.ndarray,
 ) -> None:
     """Fill a row for each of `lines`. The rows of `doses` and `haploid` may be empty.
@@ -169,7 +177,8 @@ def read_cells(
     allele to count, and its number of alleles. `fault` takes the first fault, its sample and row.
     """
     for row in range(len(lines)):
-        fault[0], fault[1] = _read_line(text, lines[row], counts[row], doses[row], haploid[row])
+        line, width = lines[row], widths[row:]
+        fault[0], fault[1] = _read_line(text, line, counts[row], doses[row], haploid[row], width)
         if fault[0]:
             fault[2] = row
             return

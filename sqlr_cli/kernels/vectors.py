@@ -11,6 +11,7 @@ from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
 VECTOR_BYTES = 64
+LANES = VECTOR_BYTES // 8  # of float64
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:

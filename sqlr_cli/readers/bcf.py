@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.errors import InputError, import_extra
-from sqlr_cli.kernels.packing import count_allele
+from sqlr_cli.kernels.packing import NO_CALL, count_allele
 from sqlr_cli.readers import dosages
 from sqlr_cli.readers.libraries import OPEN_FILES, identity
 from sqlr_cli.readers.selection import Selection
@@ -67,7 +67,7 @@ class BinaryPart:
     def _cells(self, records: list[Any], labels: pa.Table) -> Cells:
         records = [records[index] for index in labels[VARIANT].to_pylist()]
         cells = Cells.empty(len(records), self.samples, any(map(_has_doses, records)))
-        cells.counts[:], cells.doses[:], cells.haploid[:] = 3, np.nan, False
+        cells.counts[:], cells.doses[:], cells.haploid[:] = NO_CALL, np.nan, False
         for row, (record, allele) in enumerate(zip(records, labels[ALLELE].to_pylist())):
             if "GT" in record.FORMAT:
                 count_allele(calls := record.genotype.array(), allele, cells.counts[row])
@@ -75,10 +75,12 @@ class BinaryPart:
                     cells.haploid[row] = calls.shape[1] == 2 or calls[:, 1] == _NO_ALLELE
             if _has_doses(record):
                 stored = record.format("DS")
-                if stored is None or stored.dtype.kind != "f" or stored.shape[1] != len(record.ALT):
+                if stored is None or stored.dtype.kind != "f":
                     raise InputError(f"{place(self.path, labels, row)}: {DS_RULE}.")
-                doses = stored[:, allele - 1]  # BCF's missing value is a NaN that fmax mishandles
-                np.copyto(cells.doses[row], doses, where=~np.isnan(doses))
+                known = ~np.isnan(stored)  # BCF's missing value is a NaN that fmax mishandles
+                cells.widths[row] = len(np.trim_zeros(known.any(axis=0), "b"))
+                if allele <= stored.shape[1]:
+                    np.copyto(cells.doses[row], stored[:, allele - 1], where=known[:, allele - 1])
         return cells
 
 

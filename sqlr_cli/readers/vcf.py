@@ -44,7 +44,7 @@ def open_vcf(path: str) -> Source:
             else text_parts(path, packing, samples, selection, part_bytes)
         )
         blocks: list[Block] = [_VcfBlock(part, selection) for part in parts]
-        return Catalogue(blocks, chromosomes={"X", "Y"}, exact=False)
+        return Catalogue(blocks, chromosomes={"X", "Y"}, exact=False)  # unknown until it is read
 
     name, cost = ("BCF", 8e-9) if is_binary else ("VCF", 3e-9)
     return Source(name, (path,), samples, catalogue, seconds_per_value=cost)
@@ -60,6 +60,11 @@ def _packing_if_complete(path: str) -> Packing:
         file.seek(max(0, os.path.getsize(path) - len(_BGZIP_END)))
         end = file.read()
     packing = Packing.of(start)
+    if packing is Packing.PLAIN and not start.startswith((b"##", b"BCF")):
+        raise InputError(
+            f"{path} does not start with ##fileformat, as a VCF must. If it is compressed other "
+            "than by bgzip or gzip, unpack it first."
+        )
     if packing is Packing.BGZIP and end != _BGZIP_END:
         raise InputError(f"{path} is cut short: bgzip's end mark is missing. Copy it again.")
     if start.startswith(b"##") and not end.endswith(b"\n"):

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,7 +52,10 @@ class TextPart:
         for text in read_lines(self.path, self.packing, self.start, self.end, size):
             if sites := list(self._sites(text)):
                 chromosome, position, name, ref, alt, keys, *bounds = zip(*sites)
-                labels = variant_labels(chromosome, list(map(int, position)), name, alt, ref)
+                positions = list(map(int, position))
+                labels = variant_labels(
+                    _texts(chromosome), positions, *map(_texts, (name, alt, ref))
+                )
                 lines = np.c_[np.transpose(bounds), list(map(_layout, keys, alt))]
                 yield Records(labels, functools.partial(self._cells, text, lines))
 
@@ -83,9 +86,8 @@ class TextPart:
         lines = np.ascontiguousarray(np.insert(lines, 4, labels[ALLELE].to_numpy(), axis=1))
         cells = Cells.empty(len(lines), self.samples, bool((lines[:, 3] >= 0).any()))
         fault = np.zeros(3, np.int64)
-        vcf_cells.read_cells(
-            np.frombuffer(text, np.uint8), lines, cells.counts, cells.doses, cells.haploid, fault
-        )
+        outputs = cells.counts, cells.doses, cells.haploid, cells.widths, fault
+        vcf_cells.read_cells(np.frombuffer(text, np.uint8), lines, *outputs)
         if fault[0]:
             kind, sample, row = fault.tolist()
             found = (
@@ -119,6 +121,10 @@ def text_parts(
     ]
 
 
+def _texts(fields: Iterable[bytes]) -> list[str]:
+    return [field.decode(errors="backslashreplace") or "." for field in fields]
+
+
 def _hash(names: list[bytes]) -> int:
     return zlib.crc32(b"\t".join(name.strip() for name in names))
 
@@ -126,8 +132,9 @@ def _hash(names: list[bytes]) -> int:
 @functools.lru_cache(maxsize=1024)
 def _layout(keys: bytes, alt: bytes) -> tuple[int, int, int]:
     """The places of GT and of DS, and the number of alleles. Without an ALT, DS means nothing."""
-    places = {key: at for at, key in enumerate(keys.split(b":"))}
-    return places.get(b"GT", -1), -1 if alt == b"." else places.get(b"DS", -1), alt.count(b",") + 2
+    listed = keys.split(b":")
+    gt, ds = (listed.index(key) if key in listed else -1 for key in (b"GT", b"DS"))
+    return gt, -1 if alt in (b".", b"") else ds, alt.count(b",") + 2
 
 
 def _explain(kind: int, sample: int, cells: list[str], samples: int) -> str:

@@ -7,8 +7,8 @@ import numpy as np
 
 from sqlr_cli.kernels import products
 from sqlr_cli.kernels.bits import SPARE_PLACES
-from sqlr_cli.kernels.elimination import WIDTH_STEP, factor_features
-from sqlr_cli.kernels.vectors import aligned_empty, aligned_zeros
+from sqlr_cli.kernels.elimination import factor_features
+from sqlr_cli.kernels.vectors import LANES, aligned_empty, aligned_zeros
 
 _GATHERED_ROWS = 128  # missing samples handled at once, so that their rows stay in cache
 
@@ -176,4 +176,4 @@ def fit_columns(
 
 
 def _padded(width: int) -> int:
-    return -(-width // WIDTH_STEP) * WIDTH_STEP
+    return -(-width // LANES) * LANES

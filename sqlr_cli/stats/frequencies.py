@@ -57,10 +57,6 @@ class Tally:
         return self.alleles > self.n
 
     @property
-    def has_both_alleles(self) -> np.ndarray:
-        return (self.alleles != 0) & (self.alleles != 2 * self.n)
-
-    @property
     def frequency(self) -> np.ndarray:
         return self.alleles / np.where(self.n > 0, 2 * self.n, np.nan)
 

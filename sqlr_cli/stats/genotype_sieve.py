@@ -13,8 +13,8 @@ import numpy as np
 
 from sqlr_cli.kernels.dosage_sums import sum_dosages
 from sqlr_cli.kernels.elimination import RANK_TOLERANCE
-from sqlr_cli.kernels.products import LANES, SAMPLES_PER_TILE
-from sqlr_cli.kernels.vectors import aligned_zeros
+from sqlr_cli.kernels.products import SAMPLES_PER_TILE
+from sqlr_cli.kernels.vectors import LANES, aligned_zeros
 from sqlr_cli.stats.call_layout import CallLayout, Counts
 from sqlr_cli.stats.call_sums import CallSums
 from sqlr_cli.stats.design import Design, Fit, Missing, fit_products
@@ -43,6 +43,7 @@ class _Products:
     cross: np.ndarray
     squares: np.ndarray
     missing: Missing
+    has_minor: np.ndarray
     least_share: float
 
 
@@ -116,7 +117,7 @@ class GenotypeSieve:
             fit_products(design, cross.take(columns, axis=2), squares[weight], missing)
             for design, (columns, weight) in zip(self._models[model], self._places[model])
         ]
-        unit = np.where(tally.a1_is_major, -1.0, 1.0) * tally.has_both_alleles
+        unit = np.where(tally.a1_is_major, -1.0, 1.0) * products.has_minor
         share = np.min([fit.smallest_share for fit in fits], axis=0)
         return Summed(fits, unit, share < products.least_share)
 
@@ -127,9 +128,9 @@ class GenotypeSieve:
         squares = np.stack([het + 4 * hom, -4 * hom, -4 * hom, 4 * hom * three_classes], axis=-1)
         sums[:, 1] *= -2
         sums[:, 0] -= sums[:, 1]
-        return _Products(
-            calls, sums, squares.reshape(*het.shape, 2, 2), missing, _FIXED_POINT_SHARE
-        )
+        has_minor = counts.het + counts.minor_hom > 0
+        squares = squares.reshape(*het.shape, 2, 2)
+        return _Products(calls, sums, squares, missing, has_minor, _FIXED_POINT_SHARE)
 
     @functools.cached_property
     def _matrices(self) -> tuple[np.ndarray, np.ndarray]:
@@ -149,4 +150,11 @@ class GenotypeSieve:
         missing = (
             Missing.nowhere(m) if tally.n.min() == self._n else Missing.where(np.isnan(dosages))
         )
-        return _Products(dosages, cross.reshape(m, 2, -1), squares, missing, _FLOAT_SHARE)
+        return _Products(
+            dosages,
+            cross.reshape(m, 2, -1),
+            squares,
+            missing,
+            squares[0, :, 0, 0] > 0,
+            _FLOAT_SHARE,
+        )
