@@ -7,8 +7,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from sqlr_cli.kernels.training import LANES, train
-from sqlr_cli.kernels.vectors import aligned_zeros
+from sqlr_cli.kernels.training import train
+from sqlr_cli.kernels.vectors import LANES, aligned_zeros
 from sqlr_cli.wording import SMALLEST_P
 
 _NODES_PER_M = 3.2  # interpolates the steepest unit that M allows to about 1e-5
