@@ -56,13 +56,13 @@ def sets(sizes):
     def prepare():
         run_r("SKAT", "NULL")
         folder, owners = genotypes(5000, 600_000), np.repeat(np.arange(len(sizes)), sizes)
-        (folder / "sets.txt").write_text(
+        (path := folder / f"sets{len(sizes)}.txt").write_text(
             "".join(f"set{s} snp{i}\n" for i, s in enumerate(owners, 1))
         )
         (folder / "skat.R").write_text(SKAT)
         rscript = os.environ.get("SQLR_RSCRIPT_SKAT", "Rscript")
         skat = ([rscript, folder / "skat.R", folder, count, *sizes[:220]] for count in (220, 20))
-        ours = sqlr(folder, "--bfile", folder / "cohort", "--sets", folder / "sets.txt")
+        ours = sqlr(folder, "--bfile", folder / "cohort", "--sets", path)
         return ours, per_unit(*skat, 200 / len(sizes))
 
     return prepare

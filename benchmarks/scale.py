@@ -42,6 +42,7 @@ def scanning(threads, *options):
 def on_dask(workers):
     def measure():
         with dask_cluster(FOLDER.resolve(), workers) as (address, _):
+            run(scan(1203, 9001, "--scheduler", address))  # the workers import sqlr
             return scanning(1, "--scheduler", address)()
 
     return measure

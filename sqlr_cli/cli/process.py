@@ -1,7 +1,6 @@
 """The process around a command: its start, its messages, and how it ends."""
 
 import contextlib
-import ctypes
 import errno
 import gc
 import logging
@@ -17,8 +16,6 @@ import click
 from sqlr_cli.errors import SqlrError
 
 log = logging.getLogger("sqlr")
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 class Stopped(BaseException):
@@ -40,18 +37,9 @@ def prepare() -> None:
     sys.meta_path.insert(0, _WithoutPandas())  # type: ignore[arg-type]
     gc.set_threshold(500_000)  # importing numba would set off many useless collections
     sys.setswitchinterval(2e-4)  # or a thread in a Python loop starves those that call NumPy
-    _keep_freed_memory()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, _stop)
-
-
-def _keep_freed_memory() -> None:
-    """glibc would return each batch's arrays to the system, and fault the next ones in again."""
-    with contextlib.suppress(AttributeError):  # other C libraries lack the call
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
 def _stop(number: int, frame: FrameType | None) -> None:

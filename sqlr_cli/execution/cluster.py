@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import logging
+import mmap
+import os
 import pickle
 import threading
 import uuid
@@ -14,11 +16,16 @@ from threadpoolctl import threadpool_limits
 
 import sqlr_cli
 from sqlr_cli.errors import SqlrError, import_extra
+from sqlr_cli.execution.allocator import keep_freed_memory
 from sqlr_cli.execution.local import Job, Mapper
 
 log = logging.getLogger("sqlr")
 
 _CONNECT_SECONDS = 10
+_ALIGNMENT = 64
+
+Spans = tuple[tuple[int, int], ...]  # of a job's pickle in its file, and then of its arrays
+_thread = threading.local()
 
 
 @contextlib.contextmanager
@@ -43,8 +50,7 @@ def cluster_workers(job: Job, client: Any, folder: Path) -> Iterator[Mapper]:
     """The job goes by file, so a worker that joins late or replaces a dead one finds it too."""
     distributed = import_extra("distributed", "dask", "--scheduler")
     path = folder / f"job-{uuid.uuid4().hex}.pickle"
-    path.write_bytes(pickle.dumps(job))
-    run = functools.partial(_run_task, str(path), sqlr_cli.__version__)
+    run = functools.partial(_run_task, str(path), _save_job(job, path), sqlr_cli.__version__)
 
     def mapper(tasks: Iterable[Any]) -> Iterator[Any]:
         futures = client.map(run, [pickle.dumps(task) for task in tasks], pure=False, key="sqlr")
@@ -68,17 +74,34 @@ def cluster_workers(job: Job, client: Any, folder: Path) -> Iterator[Mapper]:
         path.unlink(missing_ok=True)
 
 
-def _run_task(path: str, version: str, task: bytes) -> Any:
+def _save_job(job: Job, path: Path) -> Spans:
+    """Arrays stand apart, so that a node's workers share one mapped copy of them."""
+    arrays: list[pickle.PickleBuffer] = []
+    spans = []
+    pickled = pickle.dumps(job, protocol=5, buffer_callback=arrays.append)
+    with open(path, "wb") as file:
+        for part in (memoryview(pickled), *(array.raw() for array in arrays)):
+            start = file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR)
+            spans.append((start, start + file.write(part)))
+    return tuple(spans)
+
+
+def _run_task(path: str, spans: Spans, version: str, task: bytes) -> Any:
+    """Each thread has a job of its own, since a job keeps open files and fitted models."""
     if version != sqlr_cli.__version__:
         raise SqlrError(f"A Dask worker has sqlr {sqlr_cli.__version__}, and this is {version}.")
-    return _load_job(path, threading.get_ident())(pickle.loads(task))
+    if not hasattr(_thread, "load_job"):
+        _thread.load_job = functools.lru_cache(maxsize=2)(_load_job)
+    return _thread.load_job(path, spans)(pickle.loads(task))
 
 
-@functools.lru_cache(maxsize=32)
-def _load_job(path: str, _: int) -> Job:
-    """Once for each thread, since a job keeps open files and fitted models."""
+def _load_job(path: str, spans: Spans) -> Job:
     if not Path(path).exists():
         raise SqlrError("The Dask workers cannot see the folder of --out. It must be shared.")
-    job = pickle.loads(Path(path).read_bytes())
+    with open(path, "rb") as file:
+        content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    pickled, *arrays = (content[start:end] for start, end in spans)
+    job = pickle.loads(pickled, buffers=arrays)
     threadpool_limits(1)
+    keep_freed_memory()
     return job

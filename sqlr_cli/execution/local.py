@@ -16,6 +16,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from sqlr_cli.errors import SqlrError
+from sqlr_cli.execution.allocator import keep_freed_memory
 
 Job = Callable[[Any], Any]  # picklable, with all that its tasks share
 Mapper = Callable[[Iterable[Any]], Iterator[Any]]  # gives the results in the order they finish
@@ -58,6 +59,7 @@ def local_workers(job: Job, count: int) -> Iterator[Mapper]:
 def _start_worker(job: Job, parent: int) -> None:
     global _job
     _job = job
+    keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports it, and ends the workers
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if sys.platform != "linux":
