@@ -29,7 +29,9 @@ bench: $(VENV)/installed-dev
 test-pandas-plink:
 	$(PYTHON) -m venv $(VENV)-pandas-plink
 	$(VENV)-pandas-plink/bin/pip install --quiet --constraint .ci/oldest.txt ".[pandas-plink,test]"
-	$(VENV)-pandas-plink/bin/pytest
+	rm -rf build/without-source && mkdir -p build/without-source
+	cp -R tests validation benchmarks docs example_data README.md pyproject.toml build/without-source
+	cd build/without-source && ../../$(VENV)-pandas-plink/bin/pytest
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -13,7 +13,7 @@ from sqlr_cli.cli.main import sqlr
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "example_data"
-SQLR = [sys.executable, "-P", "-m", "sqlr_cli"]
+SQLR = [sys.executable, "-m", "sqlr_cli"]
 P_COLUMNS = ["P", "Q", "P_NONLIN", "P_LIN"]
 
 
