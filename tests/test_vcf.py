@@ -19,6 +19,7 @@ from sqlr_cli.readers.selection import Selection
 from tests.helpers import Study, assert_same, by_name
 from tests.test_genotypes import export, write_vcf
 from validation.findings import run_program
+from validation.nulls import everyone
 
 PLAIN = ("1", "A", "GT", ["0/1", "0/0", "1/1"] * 50)
 
@@ -32,7 +33,7 @@ def dosages_of(path):
     return {
         (label["SNP"], label["A1"], label["A2"]): row
         for batch in batches
-        for label, row in zip(batch.labels.to_pylist(), batch.dense(np.arange(150)))
+        for label, row in zip(batch.labels.to_pylist(), everyone(150).dense(batch.values))
     }
 
 

@@ -14,6 +14,7 @@ from sqlr_cli.stats.laws import inflation
 from validation.findings import Finding, reference_data
 from validation.gemma import leave_one_out
 from validation.known import scan
+from validation.nulls import everyone
 
 
 def gemma():
@@ -39,8 +40,8 @@ def polygenic(traits=6):
     causal = source.catalogue(
         Selection(Genome(), chromosomes=tuple(Genome().chromosomes(("1-9",))))
     )
-    everyone = np.arange(len(source.samples))
-    counts = with_means(np.concatenate([batch.dense(everyone) for batch in causal.batches()]))
+    view = everyone(len(source.samples))
+    counts = with_means(np.concatenate([view.dense(batch.values) for batch in causal.batches()]))
     genetic = standardise(rng.normal(size=(traits, len(counts))) @ counts)
     names = [f"y{i}" for i in range(traits)]
     pheno = pd.DataFrame(

@@ -12,7 +12,7 @@ from sqlr_cli.simulate.draws import effect
 from sqlr_cli.stats.basis import with_means
 from sqlr_cli.stats.sets import feature_columns, fit_set, test_sets
 from validation.findings import Finding, Skipped, in_parallel, reference_data, run_r
-from validation.nulls import scanner_for
+from validation.nulls import everyone, scanner_for
 from validation.tails import Tail, draw_qq
 
 PANELS = {"1kg_lct": "1kg_lct/LCT", "mice": "mouse_hs1940/geno"}
@@ -33,8 +33,8 @@ def genotypes(panel):
     """The variants that vary, as counts of the minor allele."""
     source = open_bed(str(reference_data() / PANELS[panel]))
     batches = source.catalogue(Selection(Genome())).batches()
-    everyone = np.arange(len(source.samples))
-    counts = with_means(np.concatenate([batch.dense(everyone) for batch in batches]))
+    view = everyone(len(source.samples))
+    counts = with_means(np.concatenate([view.dense(batch.values) for batch in batches]))
     counts = counts[counts.std(axis=1) > 0]
     return np.where(counts.mean(axis=1, keepdims=True) > 1, 2 - counts, counts)
 

@@ -73,10 +73,6 @@ class Cohort:
         basis = linear_basis(self.covariates, len(self))[0]
         return basis, project_off(basis, self.trait.values)
 
-    @functools.cached_property
-    def id_order(self) -> np.ndarray:
-        return self.people.id_order()
-
     def uniforms(self, seed: int, rows: np.ndarray) -> np.ndarray:
         return ((self.people.hashes(seed, rows) >> np.uint64(12)) + 0.5) / 2.0**52
 

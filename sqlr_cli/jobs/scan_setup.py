@@ -81,15 +81,22 @@ def set_up(study: Study, request: ScanRequest) -> ScanSetup:
 
 def _fit_main_models(traits: list[TraitModels]) -> None:
     """They are fitted before the workers start, so that those share them."""
-    cohorts = [models.context(MAIN).cohort for models in traits]
-    keys = [(len(cohort), *map(id, cohort.covariates)) for cohort in cohorts]
-    usual, count = Counter(keys).most_common(1)[0]
-    start = Growth.of(cohorts[keys.index(usual)].covariates, usual[0]) if count > 1 else None
+    # Case/control models grow from their own weights, so they have no use for a shared start.
+    cohorts = [models.cohort for models in traits if not models.cohort.trait.is_binary]
+    starts: dict[tuple[int, ...], Growth] = {}
+    for usual, count in Counter(map(_covariates_key, cohorts)).most_common(1):
+        if count > 1:
+            cohort = next(cohort for cohort in cohorts if _covariates_key(cohort) == usual)
+            starts[usual] = Growth.of(cohort.covariates, len(cohort))
 
-    def fit(trait: int) -> None:
-        _ = traits[trait].fitted(MAIN, start if keys[trait] == usual else None).cohort.adjusted
+    def fit(models: TraitModels) -> None:
+        _ = models.fitted(MAIN, starts.get(_covariates_key(models.cohort))).cohort.adjusted
 
-    list(map_in_order(fit, range(len(traits))))
+    list(map_in_order(fit, traits))
+
+
+def _covariates_key(cohort: Cohort) -> tuple[int, ...]:
+    return len(cohort), *map(id, cohort.covariates)
 
 
 def _share_sums(traits: list[TraitModels]) -> None:

@@ -68,7 +68,8 @@ def run_screen(request: ScreenRequest) -> list[Result]:
 
 
 def _plan(study: Study, cohort: Cohort, request: ScreenRequest) -> ScreenPlan:
-    order = cohort.id_order[np.argsort(cohort.trait.values[cohort.id_order], kind="stable")]
+    by_id = cohort.people.id_order
+    order = by_id[np.argsort(cohort.trait.values[by_id], kind="stable")]
     view = SampleView(cohort.positions, len(study.source.samples))
     keys = cohort.people.hashes(request.screening.seed, order)
     thresholds = thresholds_of(request.inputs.filters)

@@ -30,6 +30,7 @@ from sqlr_cli.readers.source import Catalogue, Source
 from sqlr_cli.readers.tables import read_names
 from sqlr_cli.results import files
 from sqlr_cli.stats.terms import Covariate
+from sqlr_cli.stats.view import SampleView
 from sqlr_cli.wording import describe_losses
 
 log = logging.getLogger("sqlr")
@@ -159,10 +160,10 @@ def _conditions(
     if not names:
         return []
     found: dict[str, Covariate] = {}
+    view = SampleView(positions, len(source.samples))
     for batch in source.catalogue(Selection(genome, extract=frozenset(names))).batches():
-        for name, values in zip(
-            batch.labels[name_column(batch.labels)].to_pylist(), batch.dense(positions)
-        ):
+        listed = batch.labels[name_column(batch.labels)].to_pylist()
+        for name, values in zip(listed, view.dense(batch.values)):
             if name in found:
                 raise InputError(f"--condition: several features are named '{name}'.")
             found[name] = Covariate(name, np.where(np.isinf(values), np.nan, values.astype(float)))

@@ -57,7 +57,8 @@ class _Trainer:
     def _train(self, fitted: Fitted, feature: Batch, row: int) -> tuple[float, ...]:
         values = fitted.view.dense(feature.values)[0].astype(float)
         # In ID order, so that neither the permutations nor rounding depend on the files' order.
-        samples = fitted.cohort.id_order[~np.isnan(values[fitted.cohort.id_order])]
+        by_id = fitted.cohort.people.id_order
+        samples = by_id[~np.isnan(values[by_id])]
         name = feature.labels[name_column(feature.labels)][0].as_py()
         rng = np.random.default_rng([self.scan.models.method.seed, zlib.crc32(name.encode())])
         test: AloneTest | GivenOthersTest

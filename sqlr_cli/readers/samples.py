@@ -48,6 +48,7 @@ class Samples:
     def _names(self) -> pa.Array:
         return self.keys(with_family=len(self.ids.unique()) < len(self))
 
+    @functools.cached_property
     def id_order(self) -> np.ndarray:
         """An order of the samples that no file's order affects."""
         return pc.sort_indices(self._names).to_numpy().astype(np.int64)

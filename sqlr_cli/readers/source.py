@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from sqlr_cli.calls import take_samples, unpack
+from sqlr_cli.calls import take_samples
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.tables import Table
@@ -39,11 +39,6 @@ class Batch:
         if len(rows) == len(self):
             return self
         return Batch(self.labels.take(rows), self.values[rows], self.encoding)
-
-    def dense(self, samples: np.ndarray) -> np.ndarray:
-        """The values of these samples as floats."""
-        values = unpack(self.values) if self.encoding is Encoding.CALLS else self.values
-        return values.take(samples, axis=1)
 
     def rearranged(self, samples: np.ndarray) -> "Batch":
         """The same features for these samples. Sample -1 is missing."""

@@ -24,6 +24,11 @@ class Counts:
     def minor_hom(self) -> np.ndarray:
         return np.minimum(self.hom, self.n - self.het - self.hom)
 
+    @property
+    def carriers(self) -> np.ndarray:
+        """Of the minor allele."""
+        return self.het + self.minor_hom
+
     def take(self, rows: np.ndarray) -> "Counts":
         return Counts(self.n[rows], self.het[rows], self.hom[rows])
 

@@ -37,36 +37,32 @@ class CallSums:
         self, calls: np.ndarray, counts: Counts, a1_is_major: np.ndarray
     ) -> tuple[np.ndarray, Missing]:
         """The sums as [variant, class, column]."""
-        layout = self._layout
-        sums = np.empty((len(calls), 2, len(self._groups) * LANES + 1))
-        sums[:, 0, _COUNT], sums[:, 1, _COUNT] = counts.het, counts.minor_hom
-        missing = np.empty((len(calls), layout.tiles * (counts.n.min() < layout.n)), np.uint64)
-        is_rare = counts.het + counts.minor_hom <= _RARE_CARRIERS_PER_TILE * layout.tiles
-        self._sum_rare(calls, np.flatnonzero(is_rare), a1_is_major, missing, sums)
-        common = np.flatnonzero(~is_rare)
-        for start in range(0, len(common), _VARIANTS_PER_PASS):
-            variants = common[start : start + _VARIANTS_PER_PASS]
-            self._sum_common(calls, variants, a1_is_major, missing, sums)
+        sums, missing = self._sum_lanes(calls, counts, a1_is_major)
         columns = sums.take(self._lanes[0], axis=2)
         columns *= self._steps[0]
         fine = np.flatnonzero(self._steps[1])
         columns[:, :, fine] += sums.take(self._lanes[1, fine], axis=2) * self._steps[1, fine]
-        return columns, Missing(missing, layout.row_of_bit)
+        return columns, Missing(missing, self._layout.row_of_bit)
 
-    def _sum_rare(
-        self,
-        calls: np.ndarray,
-        variants: np.ndarray,
-        a1_is_major: np.ndarray,
-        missing: np.ndarray,
-        out: np.ndarray,
-    ) -> None:
+    def _sum_lanes(
+        self, calls: np.ndarray, counts: Counts, a1_is_major: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The sums as [variant, class, lane], and the bits of the missing calls."""
         layout = self._layout
+        sums = np.empty((len(calls), 2, len(self._groups) * LANES + 1))
+        sums[:, 0, _COUNT], sums[:, 1, _COUNT] = counts.het, counts.minor_hom
+        missing = np.empty((len(calls), layout.tiles * (counts.n.min() < layout.n)), np.uint64)
+        is_rare = counts.carriers <= _RARE_CARRIERS_PER_TILE * layout.tiles
+        rare, common = np.flatnonzero(is_rare), np.flatnonzero(~is_rare)
         class_sums.sum_carriers(
-            calls, variants, layout.used, a1_is_major, self._groups, layout.row_space(),
+            calls, rare, layout.used, a1_is_major, self._groups, layout.row_space(),
             np.empty((2, layout.tiles), np.uint64), np.empty(layout.n + SPARE_PLACES, np.int64),
-            np.empty(LANES, np.int32), missing, out,
+            np.empty(LANES, np.int32), missing, sums,
         )  # fmt: skip
+        for start in range(0, len(common), _VARIANTS_PER_PASS):
+            variants = common[start : start + _VARIANTS_PER_PASS]
+            self._sum_common(calls, variants, a1_is_major, missing, sums)
+        return sums, missing
 
     def _sum_common(
         self,

@@ -56,12 +56,11 @@ def _without_strong_lines(model: NullModel, columns: Columns, scored: Fit, level
     if len(rows := np.flatnonzero(has_strong_line(model, scored))):
         strong = columns.take(rows)
         plain = Fit(scored.table[:, rows])
-        refit = fit_without_lines(
-            model, strong.values, strong.missing, strong.values[:, 0], line_share(plain)
-        )
+        shares, lines = line_share(plain), strong.values[:, 0]
+        refit = fit_without_lines(model, strong.values, strong.missing, lines, shares)
         # Taking out a line that is only chance bends a skewed trait in turn. So while the line is
         # in doubt, a small p-value must hold both ways.
-        in_doubt = plain.nu * line_share(plain) < _CERTAIN_LINE
+        in_doubt = plain.nu * shares < _CERTAIN_LINE
         bound = np.minimum(log_p_curved(plain, levels), np.log(_SMALL_P))
         table[:, rows] = np.where(
             in_doubt & (log_p_curved(refit, levels) < bound), plain.table, refit.table

@@ -49,7 +49,7 @@ class Design:
     @functools.cached_property
     def rows(self) -> np.ndarray:
         """The same sample by sample, padded to whole vectors, for taking samples out."""
-        rows = aligned_zeros((len(self.residual), _padded(len(self.vectors))), float)
+        rows = aligned_zeros((len(self.residual), padded(len(self.vectors))), float)
         rows[:, : len(self.vectors)] = self.vectors.T
         return rows
 
@@ -139,8 +139,8 @@ def fit_products(
 ) -> Fit:
     """Fit from X'[basis, residual] and X'X, where X is a feature's weighted sieve."""
     m, d, _ = squares.shape
-    k, n, width = design.rank, len(design.residual), _padded(design.rank + 1)
-    size = _padded(k + d + 1)
+    k, n, width = design.rank, len(design.residual), padded(design.rank + 1)
+    size = padded(k + d + 1)
     totals = np.full(m, design.total) if responses is None else np.sum(responses**2, axis=1)
     table = np.empty((2 * d + 3, m))
     factor_features(
@@ -175,5 +175,5 @@ def fit_columns(
     return fit_products(design, cross, products.squares(columns), missing, responses)
 
 
-def _padded(width: int) -> int:
+def padded(width: int) -> int:
     return -(-width // LANES) * LANES

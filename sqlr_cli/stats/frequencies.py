@@ -29,9 +29,10 @@ class Tally:
 
     @classmethod
     def of_genotypes(cls, genotypes: np.ndarray, view: SampleView) -> "Tally":
+        """Of genotypes that the view has narrowed."""
         if genotypes.dtype != np.uint8:
-            return cls._of_dosages(view.narrow(genotypes))
-        counts = view.layout.count(view.narrow(genotypes))
+            return cls._of_dosages(genotypes)
+        counts = view.layout.count(genotypes)
         return cls(len(view), counts.n, counts.alleles, np.ones(len(genotypes)), counts)
 
     @classmethod

@@ -14,10 +14,10 @@ import numpy as np
 from sqlr_cli.kernels.dosage_sums import sum_dosages
 from sqlr_cli.kernels.elimination import RANK_TOLERANCE
 from sqlr_cli.kernels.products import SAMPLES_PER_TILE
-from sqlr_cli.kernels.vectors import LANES, aligned_zeros
+from sqlr_cli.kernels.vectors import aligned_zeros
 from sqlr_cli.stats.call_layout import CallLayout, Counts
 from sqlr_cli.stats.call_sums import CallSums
-from sqlr_cli.stats.design import Design, Fit, Missing, fit_products
+from sqlr_cli.stats.design import Design, Fit, Missing, fit_products, padded
 from sqlr_cli.stats.frequencies import Tally
 
 # A fit that leaves a smaller share of a column has lost too many digits.
@@ -128,13 +128,12 @@ class GenotypeSieve:
         squares = np.stack([het + 4 * hom, -4 * hom, -4 * hom, 4 * hom * three_classes], axis=-1)
         sums[:, 1] *= -2
         sums[:, 0] -= sums[:, 1]
-        has_minor = counts.het + counts.minor_hom > 0
         squares = squares.reshape(*het.shape, 2, 2)
-        return _Products(calls, sums, squares, missing, has_minor, _FIXED_POINT_SHARE)
+        return _Products(calls, sums, squares, missing, counts.carriers > 0, _FIXED_POINT_SHARE)
 
     @functools.cached_property
     def _matrices(self) -> tuple[np.ndarray, np.ndarray]:
-        width = -(-self._n // LANES) * LANES
+        width = padded(self._n)
         return self._columns.matrix(width), self._weights.matrix(width)
 
     def _of_dosages(self, dosages: np.ndarray, tally: Tally) -> _Products:
