@@ -71,7 +71,8 @@ def test_dosages_equal_plink(study, kind):
     findings = differences("dosages", results, theirs)
     # BGEN stores probabilities in 16 bits, which a slope near zero magnifies.
     assert_met(f for f in findings if not (kind == "bgen" and f.value < 0.01))
-    assert results.N_HET.notna().sum() == 10
+    alleles = 2 * results.N * results.EAF
+    np.testing.assert_allclose(results.N_HET + 2 * results.N_HOM, alleles, atol=1.5)
 
 
 def test_a_librarys_logging_does_not_repeat_the_summary(study):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqlr_cli.cohort.cohort import Cohort
+from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.stats.terms import Covariate
 
 _SEX_NAME = re.compile(
@@ -20,13 +21,17 @@ _SEX_NAME = re.compile(
 
 @dataclass(frozen=True)
 class Context:
+    """`haploid` marks the samples that have one copy, where others have two."""
+
     cohort: Cohort
     note: str = ""
     line_only: bool = False
+    haploid: np.ndarray | None = None
 
 
-def context_for(cohort: Cohort, chromosome: str) -> Context:
-    """`chromosome` is X or Y."""
+def context_for(cohort: Cohort, chromosome: str, genome: Genome) -> Context:
+    if not genome.is_sex_linked(chromosome):
+        return Context(cohort)
     unknown = cohort.sex == 0
     if 2 * np.count_nonzero(unknown) > len(cohort):
         if any(
@@ -41,5 +46,5 @@ def context_for(cohort: Cohort, chromosome: str) -> Context:
     known = cohort.without(unknown, "sex unknown")
     with_sex = known.adjusted_for(Covariate("sex of the sample file", known.sex.astype(float)))
     if with_sex.covariates and with_sex.covariates[-1].name == "sex of the sample file":
-        return Context(with_sex, "sex was added as a covariate")
-    return Context(cohort, "sex needs no further covariate")
+        return Context(with_sex, "sex was added as a covariate", haploid=known.sex == 1)
+    return Context(cohort, "sex needs no further covariate", haploid=cohort.sex == 1)

@@ -9,7 +9,8 @@ import numpy as np
 
 import sqlr_cli
 from sqlr_cli.cohort.cohort import Cohort
-from sqlr_cli.jobs.study import FILE_OPTIONS, Study, input_paths
+from sqlr_cli.jobs.study import Study
+from sqlr_cli.jobs.targets import FILE_OPTIONS, input_paths
 from sqlr_cli.keywords import as_arguments
 from sqlr_cli.options import FEATURE_OPTIONS, ScanRequest
 

@@ -68,7 +68,7 @@ class TraitModels:
 
     def names(self, batch: Batch) -> np.ndarray:
         """The name of each feature's model."""
-        own = self.chromosomes & {"X", "Y"}
+        own = set(filter(self.genome.is_sex_linked, self.chromosomes))
         if not own and not self.relatives.by_chromosome:
             return np.full(len(batch), MAIN)
         names, codes = self.genome.canonical_column(batch.labels["CHR"])
@@ -83,7 +83,7 @@ class TraitModels:
 
     def context(self, name: str) -> Context:
         cohort = self.relatives.adjusted(self.cohort, name)
-        return context_for(cohort, name) if name in ("X", "Y") else Context(cohort)
+        return context_for(cohort, name, self.genome)
 
     def uniforms(self, cohort: Cohort) -> functools.partial[np.ndarray]:
         return functools.partial(cohort.uniforms, self.method.seed)
@@ -91,7 +91,7 @@ class TraitModels:
     def _fit(self, name: str, start: Growth | None) -> Fitted:
         context = self.context(name)
         cohort, line_only = context.cohort, context.line_only
-        view = SampleView(cohort.positions, self.width)
+        view = SampleView(cohort.positions, self.width, context.haploid)
         description: dict[str, Any] = {"samples": len(cohort), "note": context.note}
         if not cohort.is_testable:
             return Fitted(cohort, view, None, description)

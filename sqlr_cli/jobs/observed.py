@@ -28,9 +28,8 @@ class Observed:
         if self.batch.encoding is Encoding.VALUES:
             return scanner.test_values(self.values)
         statistics = scanner.test_genotypes(self.values, self.tally)
-        if (counts := self.tally.counts) is not None:
-            statistics |= {"N_HET": counts.het, "N_HOM": counts.hom}
-        return statistics | {"EAF": self.tally.frequency}
+        counts = {"N_HET": np.rint(self.tally.het), "N_HOM": np.rint(self.tally.hom)}
+        return statistics | counts | {"EAF": self.tally.frequency}
 
     def count_among(self, some: SampleView) -> np.ndarray:
         """How many of these samples have each feature."""

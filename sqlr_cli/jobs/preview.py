@@ -6,7 +6,7 @@ from typing import Any
 from sqlr_cli.execution.resources import allotted_cpus, limited_to
 from sqlr_cli.jobs.forecast import forecast
 from sqlr_cli.jobs.scan_setup import check_traits
-from sqlr_cli.jobs.study import open_with_targets
+from sqlr_cli.jobs.targets import open_with_targets
 from sqlr_cli.options import ScanRequest, ScreenRequest
 from sqlr_cli.results.record import new_record
 

@@ -18,7 +18,8 @@ from sqlr_cli.jobs.models import MAIN
 from sqlr_cli.jobs.scan_plan import BlockReport, ScanPlan
 from sqlr_cli.jobs.scan_setup import ScanSetup, check_traits, set_up
 from sqlr_cli.jobs.shards import deliver_shard, shard_blocks
-from sqlr_cli.jobs.study import Study, open_with_targets
+from sqlr_cli.jobs.study import Study
+from sqlr_cli.jobs.targets import open_with_targets
 from sqlr_cli.options import ScanRequest, Training
 from sqlr_cli.results import files
 from sqlr_cli.results.record import Stopwatch, new_record

@@ -17,7 +17,8 @@ from sqlr_cli.jobs.delivery import Result
 from sqlr_cli.jobs.forecast import forecast
 from sqlr_cli.jobs.observed import thresholds_of
 from sqlr_cli.jobs.screen_plan import Candidate, ScreenPlan, StepReport
-from sqlr_cli.jobs.study import Study, no_features_error, open_with_targets, targets_for
+from sqlr_cli.jobs.study import Study, no_features_error
+from sqlr_cli.jobs.targets import open_with_targets, targets_for
 from sqlr_cli.options import Screening, ScreenRequest
 from sqlr_cli.readers.source import ROW, Encoding
 from sqlr_cli.results import files, tsv

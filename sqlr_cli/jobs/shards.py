@@ -11,7 +11,7 @@ from sqlr_cli.errors import InputError
 from sqlr_cli.execution.resources import allotted_cpus, limited_to
 from sqlr_cli.jobs.delivery import Result, deliver_ranked, ranking_of
 from sqlr_cli.options import Output, parse_shard
-from sqlr_cli.readers.text import require_file
+from sqlr_cli.readers.opened import require_file
 from sqlr_cli.results import files, store
 from sqlr_cli.results.record import Stopwatch
 from sqlr_cli.wording import listing

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import logging
 import os
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +13,7 @@ from sqlr_cli.cohort.assembly import assemble
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.sheets import Sheet, read_sheets, read_trait_sheet
 from sqlr_cli.errors import InputError
-from sqlr_cli.keywords import as_arguments
-from sqlr_cli.options import Features, Filters, Inputs, ScanRequest, ScreenRequest
+from sqlr_cli.options import Features, Filters, Inputs
 from sqlr_cli.readers.bed import open_bed
 from sqlr_cli.readers.bgen import open_bgen
 from sqlr_cli.readers.chromosomes import Genome
@@ -25,20 +23,14 @@ from sqlr_cli.readers.memory import open_frame, open_genotypes
 from sqlr_cli.readers.pgen import open_pgen
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection, name_column
-from sqlr_cli.readers.sets import Sets, read_sets
+from sqlr_cli.readers.sets import Sets
 from sqlr_cli.readers.source import Catalogue, Source
 from sqlr_cli.readers.tables import read_names
-from sqlr_cli.results import files
 from sqlr_cli.stats.terms import Covariate
 from sqlr_cli.stats.view import SampleView
 from sqlr_cli.wording import describe_losses
 
 log = logging.getLogger("sqlr")
-
-FILE_OPTIONS = (
-    "pheno", "covar", "keep", "remove", "extract", "exclude", "sets", "kinship", "loco_predictions",
-)  # fmt: skip
-_TRAIT = "{trait}"
 
 
 @dataclass(frozen=True)
@@ -62,31 +54,6 @@ class Study:
             "samples": len(source.samples) + len(source.unmatched or ()),
             "tables": self.tables,
         }
-
-
-def open_with_targets(request: ScanRequest | ScreenRequest) -> tuple[Study, list[str | None]]:
-    """The study, and the file that each trait's results go to."""
-    out = request.output.out
-    if out is not None and _TRAIT not in out:
-        files.check_target(out)
-    sets = request.method.sets if isinstance(request, ScanRequest) else None
-    study = open_study(request.inputs, None if sets is None else read_sets(sets))
-    return study, targets_for(out, study, request, "--out")
-
-
-def targets_for(pattern: str | None, study: Study, request: Any, option: str) -> list[str | None]:
-    traits = [cohort.trait.name for cohort in study.cohorts]
-    if pattern is None:
-        return [None] * len(traits)
-    if len(traits) > 1 and _TRAIT not in pattern:
-        raise InputError(f"With several traits, {option} must hold {_TRAIT}, as in {_TRAIT}.tsv.")
-    names = [re.sub(r"[/\\\x00-\x1f]|^\.", "_", trait) for trait in traits]
-    if len(set(names)) < len(names):
-        raise InputError("Two traits would get the same file name. Rename one.")
-    targets = [pattern.replace(_TRAIT, name) for name in names]
-    for target in targets:
-        files.check_target(target, input_paths(request, study), option)
-    return [*targets]
 
 
 def open_study(inputs: Inputs, sets: Sets | None = None) -> Study:
@@ -181,9 +148,3 @@ def _describe_table(sheet: Sheet, source: Source) -> dict[str, Any]:
         "rows": len(sheet.everyone),
         "rows_without_features": int(np.sum(~sheet.everyone.contained_in(source.samples))),
     }
-
-
-def input_paths(request: Any, study: Study) -> list[str]:
-    """Every file that a run reads."""
-    named = (value for name, value in as_arguments(request).items() if name in FILE_OPTIONS)
-    return [*study.source.paths, *named]

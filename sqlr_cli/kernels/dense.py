@@ -7,16 +7,17 @@ from sqlr_cli.kernels.jit import kernel, reads, writes
 
 @kernel(reads("float32", 2), writes("float64", 2), reorder_sums=True)
 def dosage_moments(dosages: np.ndarray, out: np.ndarray) -> None:
-    """Each row's count, sum and sum of squares, in a column of `out`."""
+    """Each row's count, sum, sum of squares and sum of what exceeds 1, in a column of `out`."""
     for row in range(len(dosages)):
-        count, total, squares = 0, 0.0, 0.0
+        count, total, squares, excess = 0, 0.0, 0.0, 0.0
         for sample in range(dosages.shape[1]):
             known = dosages[row, sample] == dosages[row, sample]
             value = np.float64(dosages[row, sample] if known else np.float32(0))
             count += known
             total += value
             squares += value * value
-        out[0, row], out[1, row], out[2, row] = count, total, squares
+            excess += value - 1 if value > 1 else 0.0
+        out[0, row], out[1, row], out[2, row], out[3, row] = count, total, squares, excess
 
 
 @kernel(

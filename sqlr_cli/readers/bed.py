@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from sqlr_cli.calls import packed_width
 from sqlr_cli.errors import InputError
+from sqlr_cli.readers.opened import require_file
 from sqlr_cli.readers.plink_text import fileset, read_sample_file, read_variant_file
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import Batch, Catalogue, Encoding, Source
-from sqlr_cli.readers.text import require_file
 from sqlr_cli.readers.variants import (
     VARIANT,
     batch_size,

@@ -14,11 +14,12 @@ from sqlr_cli.errors import InputError, import_extra
 from sqlr_cli.readers import dosages
 from sqlr_cli.readers.headers import Header
 from sqlr_cli.readers.libraries import OPEN_FILES, blaming, identity
+from sqlr_cli.readers.opened import require_file
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import Batch, Catalogue, Source
 from sqlr_cli.readers.tables import Table, read_columns
-from sqlr_cli.readers.text import WHITESPACE, TextFile, require_file
+from sqlr_cli.readers.text import WHITESPACE, TextFile
 from sqlr_cli.readers.variants import (
     ALLELE,
     VARIANT,

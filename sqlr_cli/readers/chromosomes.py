@@ -34,6 +34,13 @@ class Genome:
         beyond = int(short) - self.autosomes
         return _AFTER_AUTOSOMES[beyond - 1] if 1 <= beyond <= 4 else str(int(short))
 
+    def is_sex_linked(self, canonical: str) -> bool:
+        return canonical in ("X", "Y")
+
+    def is_autosome(self, canonical: str) -> bool:
+        """Chromosome 0 holds unplaced variants, which may be of any kind."""
+        return not self.is_sex_linked(canonical) and canonical not in ("XY", "MT", "0")
+
     def canonical_column(self, names: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
         """The canonical names of a column's distinct values, and each row's index among them."""
         distinct = names.unique()

@@ -14,10 +14,10 @@ from sqlr_cli.errors import InputError, import_extra
 from sqlr_cli.readers import dosages
 from sqlr_cli.readers.libraries import OPEN_FILES, blaming, identity
 from sqlr_cli.readers.numbers import as_mask
+from sqlr_cli.readers.opened import require_file
 from sqlr_cli.readers.plink_text import fileset, read_sample_file, read_variant_file
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import Batch, Catalogue, Source
-from sqlr_cli.readers.text import require_file
 from sqlr_cli.readers.variants import (
     ALLELE,
     VARIANT,

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sqlr_cli.errors import InputError, import_extra
+from sqlr_cli.readers.opened import require_file
 from sqlr_cli.threads import map_in_order
 
 R = TypeVar("R")
@@ -125,13 +126,6 @@ class TextFile:
         else:
             rows = pc.split_pattern(lines, self.delimiter)
         return Rows.of(self.path, rows, np.arange(len(lines)) + first_line)[filled]
-
-
-def require_file(path: str) -> None:
-    if os.path.isdir(path):
-        raise InputError(f"{path} is a folder, not a file.")
-    if not os.path.exists(path):
-        raise InputError(f"{path} does not exist. Check the path.")
 
 
 def _read_chunks(path: str, quotes: bool) -> Iterator[tuple[str, int]]:

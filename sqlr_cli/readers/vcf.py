@@ -13,10 +13,10 @@ from sqlr_cli.readers import dosages
 from sqlr_cli.readers.bcf import BinaryPart, binary_parts, open_with_htslib
 from sqlr_cli.readers.libraries import blaming
 from sqlr_cli.readers.line_ranges import Packing, read_lines
+from sqlr_cli.readers.opened import require_file
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import ROW, Batch, Block, Catalogue, Source
-from sqlr_cli.readers.text import require_file
 from sqlr_cli.readers.variants import by_allele, numbered
 from sqlr_cli.readers.vcf_records import Records
 from sqlr_cli.readers.vcf_text import TextPart, text_parts

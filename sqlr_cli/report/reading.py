@@ -13,7 +13,7 @@ from pyarrow import csv
 
 from sqlr_cli.errors import InputError
 from sqlr_cli.readers.chromosomes import Genome
-from sqlr_cli.readers.text import require_file
+from sqlr_cli.readers.opened import require_file
 from sqlr_cli.report.hits import Hit
 from sqlr_cli.results.files import record_path
 from sqlr_cli.results.record import FORMAT_VERSION

@@ -75,6 +75,8 @@ def _cohort(record: Record) -> Iterator[tuple[str, str]]:
     for table in inputs["tables"]:
         if unmatched := table["rows_without_features"]:
             yield "", f"{unmatched:,} row(s) of {table['path']} match no sample"
+    if passed_over := inputs.get("passed_over"):
+        yield "Passed over", describe_losses(passed_over)
     numeric = [c["name"] for c in record["covariates"] if c["coding"] == "numeric"]
     coded = [f"numeric: {listing(numeric, 60)}"] if numeric else []
     coded += [_factor(c) for c in record["covariates"] if c["coding"] == "factor"]

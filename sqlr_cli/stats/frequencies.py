@@ -18,13 +18,15 @@ _SLACK = 1e-9  # a frequency exactly at a threshold passes, whatever the roundin
 class Tally:
     """Of `samples`, those observed; for genotypes the count of A1, and for dosages their quality.
 
-    Hard calls have `counts` too.
+    `hom` counts A1's homozygotes: for dosages, the fewest that would give those dosages. Hard calls
+    have `counts` too.
     """
 
     samples: int
     n: np.ndarray
     alleles: np.ndarray
     info: np.ndarray
+    hom: np.ndarray
     counts: Counts | None = None
 
     @classmethod
@@ -33,25 +35,32 @@ class Tally:
         if genotypes.dtype != np.uint8:
             return cls._of_dosages(genotypes)
         counts = view.layout.count(genotypes)
-        return cls(len(view), counts.n, counts.alleles, np.ones(len(genotypes)), counts)
+        return cls(len(view), counts.n, counts.alleles, np.ones(len(genotypes)), counts.hom, counts)
 
     @classmethod
     def of_values(cls, values: np.ndarray) -> "Tally":
         n = np.count_nonzero(values == values, axis=1)
-        return cls(values.shape[1], n, np.zeros(len(values)), np.ones(len(values)))
+        none = np.zeros(len(values))
+        return cls(values.shape[1], n, none, np.ones(len(values)), none)
 
     @classmethod
     def _of_dosages(cls, dosages: np.ndarray) -> "Tally":
         """The quality is MaCH's r2: the dosages' variance over that of true genotypes."""
-        n, total, squares = moments = np.empty((3, len(dosages)))
+        n, total, squares, hom = moments = np.empty((4, len(dosages)))
         dosage_moments(dosages, moments)
         mean = total / np.maximum(n, 1)
         expected = np.maximum(n * mean * (1 - mean / 2), 1e-300)
-        return cls(dosages.shape[1], n, total, (squares - total * mean) / expected)
+        return cls(dosages.shape[1], n, total, (squares - total * mean) / expected, hom)
 
     def take(self, rows: np.ndarray) -> "Tally":
         counts = self.counts and self.counts.take(rows)
-        return Tally(self.samples, self.n[rows], self.alleles[rows], self.info[rows], counts)
+        return Tally(
+            self.samples, self.n[rows], self.alleles[rows], self.info[rows], self.hom[rows], counts
+        )
+
+    @property
+    def het(self) -> np.ndarray:
+        return self.alleles - 2 * self.hom
 
     @property
     def a1_is_major(self) -> np.ndarray:

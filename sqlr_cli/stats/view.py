@@ -15,11 +15,13 @@ _NARROW_BELOW = 0.25  # the share of samples at which packing them anew costs wh
 class SampleView:
     """`samples` are rising positions among the `width` samples of a file.
 
-    Its methods take a file's values, or what `narrow` has made of them.
+    Its methods take a file's values, or what `narrow` has made of them. `haploid` marks those of
+    the samples that have one copy of the chromosome, which is coded 0 or 2.
     """
 
     samples: np.ndarray
     width: int
+    haploid: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.samples)
