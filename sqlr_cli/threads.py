@@ -1,5 +1,6 @@
 """Threads for Arrow's work, which releases the interpreter's lock."""
 
+import contextvars
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -22,7 +23,7 @@ def thread_count() -> int:
 def map_in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, a few items ahead, on as many threads as Arrow is allowed.
 
-    Within another such map it adds no thread.
+    Within another such map it adds no thread. Files that it opens count as the caller's.
     """
     threads = thread_count()
     if threads == 1 or threading.current_thread().name.startswith(_NAME):
@@ -31,7 +32,7 @@ def map_in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     pending: deque[Future[R]] = deque()
     with ThreadPoolExecutor(threads, _NAME) as pool:
         for item in items:
-            pending.append(pool.submit(function, item))
+            pending.append(pool.submit(contextvars.copy_context().run, function, item))
             if len(pending) > threads:
                 yield pending.popleft().result()
         while pending:

@@ -14,6 +14,7 @@ from typing import NoReturn
 import click
 
 from sqlr_cli.errors import SqlrError
+from sqlr_cli.results import files
 
 log = logging.getLogger("sqlr")
 
@@ -44,7 +45,8 @@ def prepare() -> None:
 
 def _stop(number: int, frame: FrameType | None) -> None:
     signal.signal(number, signal.SIG_IGN)  # a second one must not break off the clean-up
-    raise Stopped(signal.Signals(number))
+    if not files.published.is_set():
+        raise Stopped(signal.Signals(number))
 
 
 def leave(status: int) -> NoReturn:

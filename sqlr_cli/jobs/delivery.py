@@ -15,6 +15,7 @@ from sqlr_cli.options import Output
 from sqlr_cli.results import files, tsv
 from sqlr_cli.results.columns import public_table
 from sqlr_cli.results.digest import Digest
+from sqlr_cli.results.privacy import shareable_hit, without_telling_slopes
 from sqlr_cli.results.record import Stopwatch
 from sqlr_cli.results.store import Ranking
 from sqlr_cli.stats.status import Status
@@ -67,13 +68,14 @@ def deliver_ranked(
 
     def chunks() -> Iterator[Any]:
         for stored, table, encoded in map_in_order(prepare, ranking.chunks()):
-            digest.add(stored)
+            digest.add(without_telling_slopes(stored))
             if output.in_memory:
                 kept.append(table)
             yield encoded
 
     files.write_chunks(space, output.out, chunks())
     found = digest.describe()
+    found["top_hits"] = list(map(shareable_hit, found["top_hits"]))
     record["features"] |= {name: found.pop(name) for name in ("tested", "untested")}
     record |= found | stopwatch.describe()
     space.stage_record(output.out, record)

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from sqlr_cli.errors import InputError
+from sqlr_cli.readers.opened import watching
 from sqlr_cli.report import ssf
 from sqlr_cli.report.ldsc import ldsc_tables
 from sqlr_cli.report.reading import Results
@@ -22,18 +23,19 @@ log = logging.getLogger("sqlr")
 _OTHER_SCANS = {"matrix": "a scan of a matrix", "sets": "a scan of sets"}
 
 
+@watching()
 def export_ldsc(path: str, out: str) -> None:
-    results, lost = _exportable(path, out), Counter[str]()
-    with files.workspace(out) as space:
+    results, lost = _exportable(path), Counter[str]()
+    with files.writing([out], results.inputs) as space:
         files.write_chunks(space, out, _encoded(ldsc_tables(results, lost), out, lost))
     _tell_losses(lost)
 
 
+@watching()
 def export_ssf(path: str, out: str, study: ssf.Study) -> None:
     if files.is_stream(out):
         raise InputError("--format ssf needs --out FILE, since its metadata go beside that file.")
-    results, lost = _exportable(path, out), Counter[str]()
-    files.check_target(ssf.metadata_path(out), results.inputs)
+    results, lost = _exportable(path), Counter[str]()
     if results.genome.autosomes > ssf.AUTOSOMES:
         raise InputError(
             f"GWAS-SSF numbers X as 23, so it cannot hold the {results.genome.autosomes} "
@@ -45,7 +47,7 @@ def export_ssf(path: str, out: str, study: ssf.Study) -> None:
         md5.update(chunk)
         return chunk
 
-    with files.workspace(out) as space:
+    with files.writing([out, ssf.metadata_path(out)], results.inputs) as space:
         tables = ssf.ssf_tables(results, lost, space.folder)
         files.write_chunks(space, out, map(hashed, _encoded(tables, out, lost)))
         text = ssf.metadata(results, study, os.path.basename(out), md5.hexdigest())
@@ -57,7 +59,7 @@ def export_ssf(path: str, out: str, study: ssf.Study) -> None:
         log.info("To submit it to the GWAS Catalog, also give --ancestry and --technology.")
 
 
-def _exportable(path: str, out: str) -> Results:
+def _exportable(path: str) -> Results:
     results = Results(path)
     if results.is_screen or results.kind != "genotypes":
         held = "a screen" if results.is_screen else _OTHER_SCANS.get(results.kind, results.kind)
@@ -67,7 +69,6 @@ def _exportable(path: str, out: str) -> Results:
             f"{path} holds only the rows with P <= {results.pfilter:g}, which would bias any "
             "tool that reads summary statistics. Scan again without --pfilter."
         )
-    files.check_target(out, results.inputs)
     return results
 
 

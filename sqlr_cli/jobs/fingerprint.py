@@ -2,67 +2,95 @@
 
 import hashlib
 import json
-import os
+import stat
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 import sqlr_cli
 from sqlr_cli.cohort.cohort import Cohort
+from sqlr_cli.errors import InputError
 from sqlr_cli.jobs.study import Study
-from sqlr_cli.jobs.targets import FILE_OPTIONS, input_paths
 from sqlr_cli.keywords import as_arguments
 from sqlr_cli.options import FEATURE_OPTIONS, ScanRequest
+from sqlr_cli.readers.opened import opened_files
+from sqlr_cli.threads import map_in_order
 
 _READ_WHOLE = 1 << 26
-_PIECES = 256  # of a larger file, evenly spaced
+_LABEL_BYTES = 128  # a file with less than this for each variant lists them, and is read whole
+_PIECES = 256  # of a larger file of genotypes, evenly spaced
 _PIECE_BYTES = 1 << 14
-_PATH_OPTIONS = {*FILE_OPTIONS, *FEATURE_OPTIONS, "sample"}
+# What these options give is digested as it was understood, so they may be pipes or in memory.
+_TABLES = ("pheno", "covar", "keep", "remove", "extract", "exclude")
 
 
 def scan_fingerprint(request: ScanRequest, study: Study, cohorts: Sequence[Cohort]) -> str:
-    """By content, so that jobs may read copies of the inputs from different places."""
+    """Of the options and of every file that has been opened, so it follows the scan's set-up.
+
+    It goes by content, so that jobs may read copies of the inputs from different places.
+    """
     options = as_arguments(request.inputs) | as_arguments(request.method)
-    options = {name: name in _PATH_OPTIONS or value for name, value in options.items()}
-    selection = study.selection
-    lists = [
-        None if names is None else sorted(names) for names in (selection.extract, selection.exclude)
-    ]
-    settings = [sqlr_cli.__version__, options, request.output.pfilter, lists]
+    tables = {path for name in _TABLES for path in _listed(options.get(name))}
+    contents = _contents(_sampled_files(study), tables)
+    options = {
+        name: name in FEATURE_OPTIONS or [contents.get(item, item) for item in _listed(value)]
+        for name, value in options.items()
+    }
+    names = (study.selection.extract, study.selection.exclude)
+    lists = [None if listed is None else sorted(listed) for listed in names]
+    settings = [sqlr_cli.__version__, options, request.output.pfilter, lists, [*contents.values()]]
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
     for cohort in cohorts:
         digest.update("\n".join([cohort.trait.name, *cohort.people.ids.to_pylist()]).encode())
-        for array in (
-            cohort.positions,
-            cohort.trait.values,
-            *(c.values for c in cohort.covariates),
-        ):
+        covariates = (covariate.values for covariate in cohort.covariates)
+        for array in (cohort.positions, cohort.trait.values, *covariates):
             digest.update(np.ascontiguousarray(array).data)
-    method = request.method
-    for path in (*study.source.paths, method.sets, method.kinship, method.loco_predictions):
-        if isinstance(path, str) and os.path.isfile(path):
-            for piece in _sampled(path):
-                digest.update(piece)
     return digest.hexdigest()
 
 
-def resume_fingerprint(scan: str, request: ScanRequest, study: Study, more: Sequence[str]) -> str:
+def resume_fingerprint(scan: str, request: ScanRequest, study: Study) -> str:
     """Stricter: a large file may have changed between the pieces that were read."""
-    paths = filter(os.path.isfile, [*input_paths(request, study), *more])
-    changed = [
-        os.stat(path).st_mtime_ns
-        for path in paths
-        if os.path.getsize(path) > _READ_WHOLE or path in more
-    ]
+    changed = [opened_files()[path].st_mtime_ns for path in _sampled_files(study)]
     return f"{scan} {request.running.shard} {changed}"
 
 
-def _sampled(path: str) -> Iterator[bytes]:
-    size = os.path.getsize(path)
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _sampled_files(study: Study) -> list[str]:
+    """The large files of genotypes. They alone are not read whole by every shard."""
+    features = study.catalogue.size + study.catalogue.lost.total()
+    paths = () if study.source.is_matrix else study.source.paths
+    most = max(_READ_WHOLE, _LABEL_BYTES * features // max(len(paths), 1))
+    return [path for path, was in opened_files().items() if path in paths and was.st_size > most]
+
+
+def _contents(sampled: list[str], tables: set[str]) -> dict[str, str]:
+    def content(path: str) -> str:
+        if stat.S_ISREG(opened_files()[path].st_mode):
+            digest = hashlib.sha256()
+            for piece in _pieces(path, path in sampled):
+                digest.update(piece)
+            return digest.hexdigest()
+        if path not in tables:
+            raise InputError(
+                f"{path} is a pipe, so --shard and --resume could not tell whether it has "
+                "changed. Save it as a file."
+            )
+        return "a pipe"
+
+    paths = list(opened_files())
+    return dict(zip(paths, map_in_order(content, paths)))
+
+
+def _pieces(path: str, is_sampled: bool) -> Iterator[bytes]:
+    size = opened_files()[path].st_size
     yield str(size).encode()
     with open(path, "rb") as file:
-        if size <= _READ_WHOLE:
-            yield file.read()
+        if not is_sampled:
+            yield from iter(lambda: file.read(1 << 20), b"")
             return
         for piece in range(_PIECES):
             file.seek((size - _PIECE_BYTES) * piece // (_PIECES - 1))

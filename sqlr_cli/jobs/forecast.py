@@ -37,6 +37,10 @@ def forecast(study: Study, request: ScanRequest | ScreenRequest, threads: int) -
     return Forecast(workers, _START_SECONDS + work / workers, _START_MB + memory / 2**20)
 
 
+def worker_count(study: Study, request: ScanRequest | ScreenRequest, threads: int) -> int:
+    return forecast(study, request, threads).workers
+
+
 def _testing_cost(study: Study, request: ScanRequest | ScreenRequest, columns: int) -> float:
     """Seconds for one sample of one feature."""
     traits, n = len(study.cohorts), len(study.source.samples)

@@ -4,6 +4,7 @@ import gzip
 import os
 
 from sqlr_cli.errors import InputError, import_extra
+from sqlr_cli.readers.opened import watching
 from sqlr_cli.report.reading import Results
 from sqlr_cli.results import files
 
@@ -11,6 +12,7 @@ _FIGURE_FORMATS = ("png", "svg")
 _FIGURE_DPI = 300
 
 
+@watching()
 def write_report(path: str, out: str, figures: str | None = None) -> int:
     """Returns the number of figures."""
     import_extra("matplotlib", "plots", "sqlr report")
@@ -20,16 +22,15 @@ def write_report(path: str, out: str, figures: str | None = None) -> int:
     results = Results(path)
     if figures is not None:
         _make_folder(figures)
-    files.check_target(out, results.inputs)
-    page = Page(results)
-    html = page.html.encode()
-    with files.workspace(out) as space:
+    with files.writing([out], results.inputs) as space:
+        page = Page(results)
+        saved = [(chart, format) for chart in page.charts if figures for format in _FIGURE_FORMATS]
+        targets = [os.path.join(figures or "", f"{chart.name}.{format}") for chart, format in saved]
+        space.claims.add(targets, "--figures")
+        html = page.html.encode()
         files.write_chunks(space, out, [gzip.compress(html) if out.endswith(".gz") else html])
-        for chart in page.charts if figures else []:
-            for format in _FIGURE_FORMATS:
-                target = os.path.join(figures or "", f"{chart.name}.{format}")
-                files.check_target(target, results.inputs)
-                space.stage(target).write_bytes(render(chart, format, _FIGURE_DPI))
+        for target, (chart, format) in zip(targets, saved):
+            space.stage(target).write_bytes(render(chart, format, _FIGURE_DPI))
     return len(page.charts)
 
 

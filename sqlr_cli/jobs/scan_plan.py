@@ -72,7 +72,6 @@ class ScanPlan:
             for tester, tables, tallies in zip(self.testers, waiting, report.tallies):
                 tables += tester.tables(batch, tallies)
         self._store(waiting, report)
-        report.save(self.folder)
         return report
 
     def _store(self, waiting: list[list[pa.Table]], report: BlockReport) -> None:

@@ -14,16 +14,18 @@ from sqlr_cli.errors import InputError
 from sqlr_cli.execution.resources import allotted_cpus, limited_to
 from sqlr_cli.execution.workers import Run, Workers
 from sqlr_cli.jobs.delivery import Result
-from sqlr_cli.jobs.forecast import forecast
+from sqlr_cli.jobs.forecast import worker_count
 from sqlr_cli.jobs.observed import thresholds_of
+from sqlr_cli.jobs.recording import start_record
 from sqlr_cli.jobs.screen_plan import Candidate, ScreenPlan, StepReport
 from sqlr_cli.jobs.study import Study, no_features_error
-from sqlr_cli.jobs.targets import open_with_targets, targets_for
+from sqlr_cli.jobs.targets import open_with_targets
 from sqlr_cli.options import Screening, ScreenRequest
+from sqlr_cli.readers.opened import from_unchanged_files
 from sqlr_cli.readers.source import ROW, Encoding
 from sqlr_cli.results import files, tsv
 from sqlr_cli.results.columns import label_columns, minus_log10, p_value, status_names
-from sqlr_cli.results.record import Stopwatch, new_record
+from sqlr_cli.results.record import Stopwatch
 from sqlr_cli.stats.basis import new_directions, standardise, with_means
 from sqlr_cli.stats.curves import describe_shape
 from sqlr_cli.stats.divergence import Divergence
@@ -46,25 +48,26 @@ class _Step:
 
 def run_screen(request: ScreenRequest) -> list[Result]:
     stopwatch, threads = Stopwatch(), request.running.threads or allotted_cpus()
-    with limited_to(threads):
-        study, targets = open_with_targets(request)
-        marginals = targets_for(request.screening.marginal, study, request, "--marginal")
-        workers = Workers(forecast(study, request, threads).workers, request.running.quiet)
-        with files.workspace(targets[0]) as space:
-            results = []
-            for cohort, target, marginal in zip(study.cohorts, targets, marginals):
-                plan = _plan(study, cohort, request)
-                with workers.holding(plan, len(study.catalogue.blocks)) as run:
-                    steps = list(_steps(study, cohort, plan, request.screening, run))
-                if marginal:
-                    tsv.write_table(space, marginal, _marginal_table(steps[0]))
-                table = _step_table(steps)
-                record = new_record("screen", request, study.describe(), cohort.describe())
-                record["features"] = _features(steps[0].reports, study.catalogue.lost)
-                record["top_hits"] = list(_hits(steps, table, cohort, plan.view))
-                tsv.write_table(space, target, table)
-                space.stage_record(target, record := record | stopwatch.describe())
-                results.append(Result(record, table))
+    with (
+        limited_to(threads),
+        open_with_targets(request) as (study, targets),
+        files.workspace(targets.outs[0], targets.claims) as space,
+    ):
+        workers = Workers(worker_count(study, request, threads), request.running.quiet)
+        results = []
+        for cohort, out, marginal in zip(study.cohorts, targets.outs, targets.marginals):
+            plan = _plan(study, cohort, request)
+            with workers.holding(plan, len(study.catalogue.blocks)) as run:
+                steps = list(_steps(study, cohort, plan, request.screening, run))
+            if marginal:
+                tsv.write_table(space, marginal, _marginal_table(steps[0]))
+            table = _step_table(steps)
+            record = start_record("screen", request, study, cohort)
+            record["features"] = _features(steps[0].reports, study.catalogue.lost)
+            record["top_hits"] = list(_hits(steps, table, cohort, plan.view))
+            tsv.write_table(space, out, table)
+            space.stage_record(out, record := record | stopwatch.describe())
+            results.append(Result(record, table))
     return results
 
 
@@ -88,7 +91,7 @@ def _steps(
         marginal = number == 0 and options.marginal is not None
         tasks = [(i, block, divergence, marginal) for i, block in enumerate(blocks)]
         finished = run(tasks, f"features, step {number + 1}", [block.size for block in blocks])
-        best, maxima, reports = _combined(finished, options.bootstraps)
+        best, maxima, reports = _combined(from_unchanged_files(finished), options.bootstraps)
         if best is None:
             if number == 0:
                 raise _nothing_to_screen(_features(reports, study.catalogue.lost))

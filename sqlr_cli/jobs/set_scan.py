@@ -80,7 +80,8 @@ def _check_sizes(sets: Sets, sizes: np.ndarray, lookup: Lookup, samples: int) ->
     if sizes.max() > (most := min(MAX_SET_SIZE, MAX_SET_VALUES // samples)):
         raise InputError(
             f"The set '{sets.names[np.argmax(sizes)]}' has {sizes.max():,} features; with "
-            f"{samples:,} samples the limit is {most:,}. Split it, or thin it with --maf."
+            f"{samples:,} samples the limit is {most:,}. Split it, or name the features to keep "
+            "with --extract: the limit applies before the filters on frequency and missingness."
         )
 
 

@@ -11,9 +11,9 @@ from sqlr_cli.errors import InputError
 from sqlr_cli.execution.resources import allotted_cpus, limited_to
 from sqlr_cli.jobs.delivery import Result, deliver_ranked, ranking_of
 from sqlr_cli.options import Output, parse_shard
-from sqlr_cli.readers.opened import require_file
+from sqlr_cli.readers.opened import require_file, watching
 from sqlr_cli.results import files, store
-from sqlr_cli.results.record import Stopwatch
+from sqlr_cli.results.record import Stopwatch, input_paths
 from sqlr_cli.wording import listing
 
 FORMAT_VERSION = 1
@@ -45,14 +45,15 @@ def deliver_shard(
     return Result(record, None)
 
 
+@watching()
 def run_merge(paths: Sequence[str], out: str, threads: int | None) -> Result:
     stopwatch = Stopwatch()
-    files.check_target(out, paths)
     shards = _in_order({path: _read_notes(path) for path in paths}, paths)
     record = _joined([notes["record"] for notes in shards.values()])
     output = Output(out, record["arguments"].get("pfilter"))
     runs = [Path(path) for path, notes in shards.items() if notes["record"]["rows"]]
-    with limited_to(threads or allotted_cpus()), files.workspace(out) as space:
+    writing = files.writing([out], input_paths(record), with_records=True)
+    with limited_to(threads or allotted_cpus()), writing as space:
         return deliver_ranked(ranking_of(runs, record), record, output, space, stopwatch, {})
 
 

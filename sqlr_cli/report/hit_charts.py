@@ -28,6 +28,9 @@ def hit_chart(results: Results, hit: Hit) -> Chart:
             axes.set_xlabel(f"{label(hit.name, 18)} ({_bin_sizes(shape)})")
         axes.set_ylabel(f"{trait}, adjusted")
 
+    if pooled := hit.row["shape"].get("pooled"):
+        meaning += f" So that they cannot be told apart, {pooled} count with their neighbours."
+
     stem = re.sub(r"[^A-Za-z0-9]+", "_", hit.name)[:40].strip("_")
     name = f"hit-{hit.number}-{stem}".rstrip("-")
     return Chart(name, f"{label(hit.name, 33 - len(word))}: {word}", meaning, SMALL, draw)
@@ -41,7 +44,8 @@ def _draw_fit(axes: Axes, shape: Shape) -> None:
         axes.plot(curve_x, fitted, color=BLUE, linewidth=1.8, label="curve")
     ends = np.array([0, 2]) if shape.genotypes else np.sort(np.concatenate([x, curve_x]))
     line = shape.intercept + shape.slope * ends
-    axes.plot(ends, line, color=ORANGE, linestyle="--", linewidth=1.3, label="line")
+    if len(x) > 1:
+        axes.plot(ends, line, color=ORANGE, linestyle="--", linewidth=1.3, label="line")
     if len(x):
         axes.errorbar(
             x, mean, _HALF_INTERVAL * se, fmt="o", color=BLACK, markersize=4, linewidth=1,

@@ -16,7 +16,7 @@ from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.opened import require_file
 from sqlr_cli.report.hits import Hit
 from sqlr_cli.results.files import record_path
-from sqlr_cli.results.record import FORMAT_VERSION
+from sqlr_cli.results.record import FORMAT_VERSION, input_paths
 from sqlr_cli.results.summary import summary_lines
 from sqlr_cli.wording import linear_test
 
@@ -32,6 +32,7 @@ class Results:
     def __init__(self, path: str) -> None:
         require_file(path)
         self.path, self.record_path = path, _find_record(path)
+        require_file(self.record_path)
         try:
             self._take(json.loads(Path(self.record_path).read_bytes()))
         except InputError:
@@ -62,8 +63,7 @@ class Results:
         self.linear_only_hits = [Hit.of(hit) for hit in record.get("linear_only_hits", [])]
         self._order, self._score = ("STEP", "CD") if self.is_screen else ("RANK", "MLOG10P")
         self._scores = {hit.number: float(hit.row[self._score]) for hit in self.hits}
-        sources = [*record["inputs"]["files"], *record["inputs"]["tables"]]
-        self.inputs = [self.path, self.record_path, *(str(file["path"]) for file in sources)]
+        self.inputs = input_paths(record)
 
     @property
     def is_cut(self) -> bool:

@@ -1,8 +1,6 @@
-"""Where results go. A file appears by rename, whole, or not at all."""
+"""Where results go. A job's files appear by rename: all of them, each whole, or none."""
 
 import contextlib
-import errno
-import fcntl
 import hashlib
 import json
 import logging
@@ -10,16 +8,19 @@ import os
 import shutil
 import sys
 import tempfile
-import uuid
+import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from sqlr_cli.errors import InputError, SqlrError
+from sqlr_cli.readers.opened import check_unchanged
+from sqlr_cli.results.claims import CLAIM, Claims
 
 log = logging.getLogger("sqlr")
 
 STANDARD_OUTPUT = "-"
+
+published = threading.Event()  # from then on, it is too late to stop a command
 
 
 def is_stream(out: str | None) -> bool:
@@ -35,27 +36,16 @@ def record_path(out: str) -> str:
     return f"{out}.json"
 
 
-def check_target(out: str | None, inputs: Iterable[str] = (), option: str = "--out") -> None:
-    """Refuse, before the work starts, a target that cannot be written or that is an input."""
-    if out is None or is_stream(out):
-        return
-    folder = os.path.dirname(os.path.realpath(out))
-    if not out or out.endswith(os.sep) or os.path.isdir(out) or os.path.isdir(record_path(out)):
-        raise InputError(f"{option} '{out}' names a folder. Give the name of a file.")
-    if not os.path.isdir(folder):
-        raise InputError(f"{option} {out}: the folder {folder} does not exist. Create it first.")
-    if not os.access(folder, os.W_OK):
-        raise InputError(f"{option} {out}: the folder {folder} cannot be written to.")
-    for target in filter(os.path.exists, (out, record_path(out))):
-        if any(os.path.exists(path) and os.path.samefile(path, target) for path in inputs):
-            raise InputError(f"{option} would overwrite the input {target}. Choose another name.")
+def files_among(outs: Iterable[str | None], with_records: bool = False) -> list[str]:
+    named = [out for out in outs if out is not None and not is_stream(out)]
+    return named + [record_path(out) for out in named if with_records]
 
 
 class Workspace:
     """A folder for a job's unfinished files. `publish` moves the finished ones into place."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, claims: Claims) -> None:
+        self._root, self.claims = root, claims
         # No late worker of an earlier job knows this name.
         self.folder = Path(tempfile.mkdtemp(dir=root))
         self._staged: list[tuple[Path, str]] = []
@@ -70,21 +60,16 @@ class Workspace:
         self.remove_leftovers()
 
     def remove_leftovers(self) -> None:
-        for folder in self._root.iterdir():
-            if folder.is_dir() and folder != self.folder:
-                shutil.rmtree(folder, ignore_errors=True)
-        for pattern in ("*.partial", "output-*", "*.pickle"):
+        _remove_folders(self._root, but=[self.folder])
+        for pattern in ("*.partial", "*.pickle"):
             for path in self.folder.glob(pattern):
                 path.unlink(missing_ok=True)
 
     def stage(self, target: str) -> Path:
         """Where to write what will become `target`."""
-        target = os.path.realpath(target)
-        name = f"output-{uuid.uuid4().hex}"
-        staged = self.folder / name
-        if os.stat(os.path.dirname(target)).st_dev != self.folder.stat().st_dev:
-            staged = Path(f"{target}.{name}.partial")  # a rename cannot cross file systems
-        self._staged.append((staged, target))
+        if target not in self.claims:
+            self.claims.add([target], "--out")
+        self._staged.append((staged := self.claims.scratch_for(target), os.path.realpath(target)))
         return staged
 
     def stage_record(self, out: str | None, record: dict[str, Any]) -> None:
@@ -95,63 +80,80 @@ class Workspace:
 
     def publish(self) -> None:
         """Last staged first: a result, which is what make looks at, follows its record."""
-        while self._staged:
-            os.replace(*self._staged.pop())
+        check_unchanged()
+        self.claims.spare_inputs()
+        with contextlib.ExitStack() as undo:
+            for staged, target in reversed(self._staged):
+                _replace(staged, target, undo)
+            published.set()
+            undo.pop_all()
 
-    def discard(self) -> None:
-        for staged, _ in self._staged:
-            staged.unlink(missing_ok=True)
+
+def _replace(staged: Path, target: str, undo: contextlib.ExitStack) -> None:
+    """The old file keeps a second name, so that a later failure can put it back."""
+    old, is_new = staged.with_suffix(".old"), not os.path.lexists(target)
+    with contextlib.suppress(OSError):  # there is none, or this disk has no hard links
+        os.link(target, old)
+
+    @undo.callback
+    def put_back() -> None:
+        with contextlib.suppress(OSError):
+            os.unlink(target) if is_new else os.replace(old, target)
+
+    try:
+        os.replace(staged, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, target) from None
+
+
+def _remove_folders(root: Path, but: Iterable[Path] = ()) -> None:
+    for folder in {*root.glob("*")} - {root / CLAIM, *but}:
+        if folder.is_dir():
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextlib.contextmanager
-def workspace(out: str | None, resumable: bool = False) -> Iterator[Workspace]:
+def workspace(
+    out: str | None, claims: Claims | None = None, resumable: bool = False
+) -> Iterator[Workspace]:
     """Beside `out`, and locked against other jobs; a temporary folder for a stream.
 
-    It is removed at the end, unless a `resumable` job fails with finished blocks in it.
+    It is removed at the end, unless a `resumable` job fails with finished blocks in it. A file that
+    is not among the `claims` is claimed when it is staged.
     """
     with contextlib.ExitStack() as stack:
+        claims = claims or stack.enter_context(Claims())
         if out is None or is_stream(out):
-            root, resumable = Path(tempfile.mkdtemp(prefix="sqlr-")), False
+            scratch = tempfile.TemporaryDirectory(prefix="sqlr-", ignore_cleanup_errors=True)
+            root = Path(stack.enter_context(scratch))
         else:
-            target = Path(os.path.realpath(out))
-            root = target.with_name(f".{target.name[:200]}.sqlr")
-            stack.enter_context(_locked(root, out))
-        space, done = None, False
+            root = claims.root_for(out)
         try:
-            space = Workspace(root)
+            space = Workspace(root, claims)
             if not resumable:
                 space.remove_leftovers()
             yield space
             space.publish()
-            done = True
+            resumable = False
         finally:
-            if space:
-                space.discard()
-            if done or not (resumable and any(root.glob("resume-*/*.json"))):
-                shutil.rmtree(root, ignore_errors=True)
+            _remove_folders(root, but={f.parent for f in root.glob("resume-*/*.json") if resumable})
 
 
-def _locked(folder: Path, out: str) -> IO[str]:
-    busy = SqlrError(f"Another job is writing {out}. Wait for it, or choose another --out.")
-    folder.mkdir(exist_ok=True)
-    try:
-        lock = open(folder / "lock", "a")  # noqa: SIM115
-    except FileNotFoundError:  # the other job is removing the folder just now
-        raise busy from None
-    try:
-        fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        if error.errno in (errno.EACCES, errno.EAGAIN):  # other errors: no locks on this system
-            lock.close()
-            raise busy from None
-    if not os.fstat(lock.fileno()).st_nlink:  # the other job removed it before it let go
-        lock.close()
-        raise busy
-    return lock
+@contextlib.contextmanager
+def writing(
+    outs: list[str], spared: Iterable[str], with_records: bool = False
+) -> Iterator[Workspace]:
+    """The workspace of a command that knows its targets from the start."""
+    with Claims(spared) as claims:
+        claims.add(files_among(outs, with_records), "--out")
+        with workspace(outs[0], claims) as space:
+            yield space
 
 
 def write_chunks(space: Workspace, out: str | None, chunks: Iterable[Any]) -> None:
     """Without `out`, the chunks are only drawn."""
+    if is_stream(out):
+        check_unchanged()  # what has gone into a stream cannot be taken back
     if out == STANDARD_OUTPUT:
         sys.stdout.buffer.writelines(chunks)
         sys.stdout.buffer.flush()

@@ -24,6 +24,11 @@ def new_record(
     }
 
 
+def input_paths(record: dict[str, Any]) -> list[str]:
+    """The features and tables of a run, which no later command may overwrite."""
+    return [str(file["path"]) for key in ("files", "tables") for file in record["inputs"][key]]
+
+
 class Stopwatch:
     def __init__(self) -> None:
         self._started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")

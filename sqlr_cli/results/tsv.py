@@ -13,8 +13,10 @@ from sqlr_cli.results import files
 
 _GZIP_LEVEL = 3
 _ROWS_AT_ONCE = 1 << 16
-# What a spreadsheet would run as a formula. A lone "-" or "---" is an allele or a placeholder.
-_FORMULA = r"^([=@]|[+\-].*[(|!]|[+\-][\w.]+[+\-*/][\w.]+$)"
+# A spreadsheet runs what starts like this, unless it is a number, or signs alone: an allele, a
+# strand or a placeholder.
+_FORMULA = r"^\s*[=@+\-]"
+_HARMLESS = r"^([+\-]+|[+\-](\d+\.?\d*|\.\d+)([eE][+\-]?\d+)?)$"
 _NEEDS_CARE = np.isin(np.arange(256), list(b'\t\n\r"=@+-'))
 
 
@@ -53,7 +55,8 @@ def lines(table: pa.Table) -> pa.Buffer:
 def _as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type):
         return _float_text(column.to_numpy(zero_copy_only=False))
-    return _as_cells(column) if pa.types.is_string(column.type) else column.cast(pa.string())
+    texts = column.cast(pa.string())
+    return texts if pa.types.is_integer(column.type) else _as_cells(texts)
 
 
 def _float_text(values: np.ndarray) -> pa.Array:
@@ -69,7 +72,9 @@ def _as_cells(texts: pa.Array) -> pa.Array:
     if not _NEEDS_CARE[np.frombuffer(_characters(texts), np.uint8)].any():
         return texts
     texts = pc.replace_substring_regex(texts, r"[\t\r\n]+", " ")
-    texts = pc.replace_substring_regex(texts, _FORMULA, r"'\1")
+    if pc.any(is_formula := pc.match_substring_regex(texts, _FORMULA)).as_py():
+        is_formula = pc.and_not(is_formula, pc.match_substring_regex(texts, _HARMLESS))
+        texts = pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring(texts, '"'), quoted, texts)
 

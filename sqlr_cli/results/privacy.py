@@ -1,0 +1,27 @@
+"""The statistics that a run record withholds, since they would give away a few samples' trait."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sqlr_cli.cohort.cohort import MIN_GROUP
+
+# With the means of a shape, any of these solves for the samples that were pooled in it.
+_OF_THE_TRUE_VALUES = ("BETA_LIN", "P_LIN", "P_NONLIN")
+
+
+def shareable_hit(hit: dict[str, Any]) -> dict[str, Any]:
+    if not (hit["shape"] or {}).get("pooled"):
+        return hit
+    return hit | {name: None for name in _OF_THE_TRUE_VALUES if name in hit}
+
+
+def without_telling_slopes(stored: pa.Table) -> pa.Table:
+    """The slope of a variant with one carrier is that person's trait."""
+    if "N_HET" not in stored.column_names:
+        return stored
+    n, het, hom = (stored[name].to_numpy() for name in ("N", "N_HET", "N_HOM"))
+    is_telling = np.any([(size > 0) & (size < MIN_GROUP) for size in (het, hom, n - het - hom)], 0)
+    slopes = np.where(is_telling, np.nan, stored["BETA_LIN"].to_numpy())
+    return stored.set_column(stored.column_names.index("BETA_LIN"), "BETA_LIN", [slopes])
