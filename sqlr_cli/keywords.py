@@ -3,13 +3,14 @@
 import dataclasses
 import difflib
 import os
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from sqlr_cli.errors import InputError
 
 T = TypeVar("T")
 
-_COMMA_LISTS = ("pheno_name", "covar_name", "categorical", "condition", "chr")
+_COMMA_LISTS = ("pheno_name", "covar_name", "categorical", "condition", "chr", "missing_code")
 
 
 def from_keywords(kind: type[T], keywords: dict[str, Any]) -> T:
@@ -27,10 +28,16 @@ def _build(kind: Any, keywords: dict[str, Any]) -> Any:
         if dataclasses.is_dataclass(field.type):
             values[field.name] = _build(field.type, keywords)
         elif (value := keywords.get(field.name)) is not None:
-            values[field.name] = (
-                _as_texts(field.name, value) if field.default == () else _plain(value)
-            )
+            convert = _as_texts if field.default == () else _as_value
+            values[field.name] = convert(field.name, value)
     return kind(**values)
+
+
+def _as_value(name: str, value: Any) -> Any:
+    """`covar` is one table, or a tuple of several."""
+    if name == "covar" and isinstance(value, list | tuple):
+        return tuple(map(_plain, value)) if len(value) != 1 else _plain(value[0])
+    return _plain(value)
 
 
 def _plain(value: Any) -> Any:
@@ -45,8 +52,9 @@ def _as_texts(name: str, value: Any) -> tuple[str, ...]:
         return tuple(f"{column}={wanted}" for column, wanted in value.items())
     if isinstance(value, str) and name in _COMMA_LISTS:
         value = filter(None, map(str.strip, value.split(",")))
-    items = [value] if isinstance(value, str | os.PathLike | int) else list(value)
-    if not all(isinstance(_plain(item), str | int) for item in items):
+    kinds = (str, int, float) if name == "missing_code" else (str, int)
+    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not all(isinstance(_plain(item), kinds) for item in items):
         hint = " Arrays go to genotypes=." if name == "bfile" else ""
         raise InputError(f"{name} takes text, or a list of texts.{hint}")
     texts = [str(_plain(item)) for item in items]
@@ -68,9 +76,12 @@ def as_arguments(group: Any) -> dict[str, Any]:
         value = getattr(group, field.name)
         if dataclasses.is_dataclass(field.type):
             arguments |= as_arguments(value)
-        elif field.default == () or value is None or isinstance(value, str | int | float):
-            if value != field.default:
-                arguments[field.name] = list(value) if isinstance(value, tuple) else value
-        else:
-            arguments[field.name] = "(in memory)"
+        elif field.default == () or (field.name == "covar" and isinstance(value, tuple)):
+            arguments |= {field.name: list(map(_shown, value))} if value else {}
+        elif _shown(value) != field.default:
+            arguments[field.name] = _shown(value)
     return arguments
+
+
+def _shown(value: Any) -> Any:
+    return value if isinstance(value, str | int | float | None) else "(in memory)"

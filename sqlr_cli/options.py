@@ -59,6 +59,7 @@ class Phenotypes:
     case_label: str | None = None
     id_col: str | None = None
     where: tuple[str, ...] = ()
+    missing_code: tuple[str, ...] = ()
     covar: Any = None
     covar_name: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
@@ -67,6 +68,12 @@ class Phenotypes:
     remove: Any = None
     neg9_pheno_really_missing: bool = False
     no_input_missing_phenotype: bool = False
+
+    @property
+    def covariate_tables(self) -> list[Any]:
+        if self.covar is None:
+            return []
+        return list(self.covar) if isinstance(self.covar, tuple) else [self.covar]
 
     def __post_init__(self) -> None:
         check_choice(self, "pheno_transform", None, "log", "rint")
@@ -90,7 +97,7 @@ class Filters:
     mac: float | None = None
     geno: float | None = None
     min_info: float | None = None
-    chr_set: int = 22
+    chr_set: int | None = None
 
     def __post_init__(self) -> None:
         check_range(self, "maf", 0, 0.5)

@@ -114,7 +114,7 @@ def test_a_bad_kinship_is_named(study, damage, message):
 def test_what_loco_cannot_do_is_refused(study, monkeypatch):
     with pytest.raises(InputError, match="two autosomes"):
         study.scan(bfile=study.bed(chromosomes=[1] * 40), kinship="loco")
-    monkeypatch.setattr("sqlr_cli.readers.relatedness.MAX_KINSHIP_SAMPLES", 100)
+    monkeypatch.setattr("sqlr_cli.readers.kinship.MAX_KINSHIP_SAMPLES", 100)
     with pytest.raises(InputError, match="up to 100 samples.*--loco-predictions"):
         study.scan(kinship="loco")
 

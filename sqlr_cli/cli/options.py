@@ -59,7 +59,7 @@ _output = heading("Output")
 INPUTS = [
     _features("--bfile", "PREFIX", "PLINK .bed, .bim and .fam. May repeat.", multiple=True),
     _features("--pfile", "PREFIX", "PLINK 2 .pgen, .pvar and .psam. May repeat.", multiple=True),
-    _features("--vcf", "FILE", "VCF or BCF, with DS or GT. May repeat.", multiple=True),
+    _features("--vcf", "FILE", "VCF or BCF: dosages or calls. May repeat.", multiple=True),
     _features("--bgen", "FILE", "BGEN. May repeat.", multiple=True),
     _features("--expr", "FILE", "A numeric matrix, such as gene expression."),
     _features("--sample", "FILE", "The .sample file of --bgen, if it is not beside it."),
@@ -74,8 +74,11 @@ INPUTS = [
     _trait("--id-col", "NAME", "The column of sample IDs. Default: IID, or the first."),
     _trait("--where", "COL=VALUE", "Use only these rows of the tables. May repeat.", multiple=True),
     _trait("--neg9-pheno-really-missing", None, "-9 is missing, even beside values near it."),
-    _trait("--no-input-missing-phenotype", None, "-9 is an ordinary value."),
-    _covariates("--covar", "FILE", "The covariate table: all its columns, unless named."),
+    _trait("--no-input-missing-phenotype", None, "-9, -999 and their like are ordinary values."),
+    _trait("--missing-code", "A,B", "Further codes for a missing value, in tables and matrices."),
+    _covariates(
+        "--covar", "FILE", "Covariates: all columns, unless named. May repeat.", multiple=True
+    ),
     _covariates("--covar-name", "A,B,PC1-PC10", "Covariates, from either table."),
     _covariates("--categorical", "A,B", "Numeric covariates that are factors."),
     _covariates("--condition", "ID,ID", "Features to add as covariates."),
@@ -89,7 +92,9 @@ INPUTS = [
     _filters("--mac", "COUNT", "The least minor allele count.", type=float),
     _filters("--geno", "SHARE", "The largest share of missing values.", type=float),
     _filters("--min-info", "R2", "The least imputation quality of a dosage.", type=float),
-    _filters("--chr-set", "N", "The species' number of autosomes. Default: 22.", type=int),
+    _filters(
+        "--chr-set", "N", "The species' autosomes. Default: as the file says, or 22.", type=int
+    ),
 ]
 SEED = _test("--seed", "N", "Seeds all that is random. Default: 1.", type=int)
 THREADS = _running("--threads", "N", "Default: the CPUs allotted to the job.", type=int)

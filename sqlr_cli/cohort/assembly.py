@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import pyarrow as pa
 
 from sqlr_cli.cohort.coding import MAX_COVARIATE_COLUMNS, code_covariate, code_trait
 from sqlr_cli.cohort.cohort import Cohort
@@ -15,7 +14,7 @@ from sqlr_cli.cohort.sheets import Sheet, is_categorical, read_sample_list
 from sqlr_cli.errors import InputError
 from sqlr_cli.filtering import passing_rows
 from sqlr_cli.options import Phenotypes
-from sqlr_cli.readers.samples import Samples, index_in
+from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.source import Source
 from sqlr_cli.stats.scores import doubled_ranks, score_of_doubled_rank
 from sqlr_cli.stats.terms import Covariate
@@ -24,17 +23,19 @@ from sqlr_cli.wording import describe_losses
 
 log = logging.getLogger("sqlr")
 
-_SEX_CODES = {"1": 1, "M": 1, "m": 1, "male": 1, "2": 2, "F": 2, "f": 2, "female": 2}
-
 
 def assemble(
     source: Source,
     sheets: list[Sheet],
     options: Phenotypes,
     conditions: Callable[[np.ndarray], list[Covariate]],
+    passed_over: Counter[str],
 ) -> list[Cohort]:
-    """`conditions` gives the `--condition` features of the samples at some positions."""
-    positions, lost = _match(source, sheets, options)
+    """`conditions` gives the `--condition` features of the samples at some positions.
+
+    Every sex is left unknown. `passed_over` takes the counts of the lists of samples.
+    """
+    positions, lost = _match(source, sheets, options, passed_over)
     samples = source.samples.take(positions)
     tables = [sheet.table.take(samples.rows_in(sheet.table.samples)) for sheet in sheets]
     columns = [
@@ -44,7 +45,7 @@ def assemble(
     ]
     covariates = list(map_in_order(lambda column: code_covariate(*column), columns))
     covariates += conditions(positions)
-    sex = _sex(source)[positions]
+    sex = np.zeros(len(positions), int)
     return [
         _finish(Cohort(trait, tuple(covariates), positions, tables[0].samples, sex, lost), options)
         for trait in (code_trait(tables[0], name, options) for name in sheets[0].traits)
@@ -52,48 +53,39 @@ def assemble(
 
 
 def _match(
-    source: Source, sheets: list[Sheet], options: Phenotypes
+    source: Source, sheets: list[Sheet], options: Phenotypes, passed_over: Counter[str]
 ) -> tuple[np.ndarray, dict[str, int]]:
     """The positions of the samples that every list and table lets through."""
     check_overlap(source.samples, sheets[0].everyone, source.unmatched, sheets[0].table.preview)
     lost = Counter({"not in the trait table": len(source.unmatched or ())})
-    positions = passing_rows(len(source.samples), _requirements(source, sheets, options), lost)
+    requirements = _requirements(source, sheets, options, passed_over)
+    positions = passing_rows(len(source.samples), requirements, lost)
     if not len(positions):
         raise InputError(f"No sample is left. Lost: {describe_losses(lost)}.")
     return positions, dict(+lost)
 
 
 def _requirements(
-    source: Source, sheets: list[Sheet], options: Phenotypes
+    source: Source, sheets: list[Sheet], options: Phenotypes, passed_over: Counter[str]
 ) -> Iterator[tuple[str, np.ndarray]]:
-    if options.keep is not None:
-        yield "--keep", _listed(source, options.keep, options, "--keep")
-    if options.remove is not None:
-        yield "--remove", ~_listed(source, options.remove, options, "--remove")
-    for sheet, role in zip(sheets, ("trait", "covariate")):
+    for flag, listed in (("--keep", options.keep), ("--remove", options.remove)):
+        if listed is not None:
+            people = read_sample_list(listed, options, source.samples, flag, passed_over)
+            yield flag, _listed(source, people) == (flag == "--keep")
+    for sheet, role in zip(sheets, ["trait"] + ["covariate"] * len(sheets)):
         if role == "covariate":
             check_overlap(source.samples, sheet.everyone, None, sheet.table.preview)
         yield f"not in the {role} table", source.samples.contained_in(sheet.everyone)
         yield "--where", source.samples.contained_in(sheet.table.samples)
 
 
-def _listed(source: Source, listed: object, options: Phenotypes, flag: str) -> np.ndarray:
-    people = read_sample_list(listed, options, source.samples, flag)
+def _listed(source: Source, people: Samples) -> np.ndarray:
     if not (source.unmatched and source.unmatched.contained_in(people).any()):
         check_overlap(source.samples, people, source.unmatched, {})
     found = source.samples.contained_in(people)
     if people.families is None:  # an ID must then name one person; the join checks that
         source.samples.rows_in(Samples(people.origin, people.ids.unique()))
     return found
-
-
-def _sex(source: Source) -> np.ndarray:
-    table = source.sample_table
-    if table is None or "SEX" not in table.columns:
-        return np.zeros(len(source.samples), int)
-    return np.array([*_SEX_CODES.values(), 0])[
-        index_in(table.columns["SEX"], pa.array([*_SEX_CODES]))
-    ]
 
 
 def _finish(cohort: Cohort, options: Phenotypes) -> Cohort:

@@ -11,13 +11,9 @@ import pyarrow.compute as pc
 
 from sqlr_cli.errors import InputError
 from sqlr_cli.options import Phenotypes
-from sqlr_cli.readers.numbers import (
-    as_mask,
-    blank_to_null,
-    cell_kinds,
-    parse_numbers,
-    plain_numbers,
-)
+from sqlr_cli.readers.headers import CASE_CONTROL, MEASURED
+from sqlr_cli.readers.missing import MissingCodes, code_in_column, doubt_about
+from sqlr_cli.readers.numbers import Locate, as_mask, cell_kinds, parse_numbers, plain_numbers
 from sqlr_cli.readers.tables import Table
 from sqlr_cli.stats.terms import Covariate
 
@@ -28,6 +24,7 @@ _FREE_LEVELS = 10  # a text column may always have this many
 _FORMATTED_NUMBER = (
     r"^[(+\-\x{2212}]*[$€£]\s*[\d.,]+\)?$|^[+\-]?[\d.,]+\s*[%$€£]$|^\x{2212}[\d.,]+$"
 )
+_STATED_KINDS = {CASE_CONTROL: "binary", MEASURED: "quantitative"}
 _CASE = re.compile(r"(?i)cases?|affected|yes|y|true|t|pos(itive)?|diseased?|patients?|tumou?r")
 _CONTROL = re.compile(
     r"(?i)controls?|ctrl|ctl|hc|cn|healthy|normal|unaffected|no|n|false|f|neg(ative)?"
@@ -46,8 +43,10 @@ class Trait:
 
 
 def code_trait(table: Table, name: str, options: Phenotypes) -> Trait:
-    labels = _without_minus_nine(blank_to_null(table.columns[name]))
-    if options.trait_type != "quantitative" and _is_text(labels):
+    labels = _without_minus_nine(_labels(table, name, options))
+    kind = options.trait_type
+    kind = _STATED_KINDS.get(table.types.get(name, ""), kind) if kind == "auto" else kind
+    if kind != "quantitative" and _is_text(labels):
         distinct = labels.drop_null().unique().to_pylist()
         if len(distinct) == 2:
             return _from_labels(name, labels, distinct, options.case_label)
@@ -55,13 +54,13 @@ def code_trait(table: Table, name: str, options: Phenotypes) -> Trait:
         raise InputError(f"--case-label needs a trait of two text labels, which {name} is not.")
     values = _numbers(table, name, options)
     present = set(np.unique(values[~np.isnan(values)])[:4].tolist())
-    if options.trait_type != "quantitative":
+    if kind != "quantitative":
         if present == {0, 1}:
             return Trait(name, values, True, "case/control: 1 is a case, 0 a control")
         if present - {0} == {1, 2}:
             coding = "case/control: 2 is a case, 1 a control, 0 missing"
             return Trait(name, np.where(values == 0, np.nan, values - 1), True, coding)
-    if options.trait_type == "binary":
+    if kind == "binary" and len(present) > 1:
         raise InputError(
             f"{table.origin}, {name}: a case/control trait must hold 0 and 1, or 1 and 2, or two "
             f"labels. It holds {', '.join(f'{value:g}' for value in sorted(present))}."
@@ -86,9 +85,9 @@ def _from_labels(name: str, labels: pa.Array, distinct: list[str], stated: str |
 
 def code_covariate(table: Table, name: str, options: Phenotypes, categorical: bool) -> Covariate:
     """A column of mostly text is a factor. In a column of mostly numbers, text is a mistake."""
-    if not categorical and not _is_text(table.columns[name]):
+    is_plain = not categorical and plain_numbers(table.columns[name]) is not None
+    if is_plain or not (_is_text(labels := _labels(table, name, options)) or categorical):
         return Covariate(name, _numbers(table, name, options))
-    labels = blank_to_null(table.columns[name])
     labels = labels if options.no_input_missing_phenotype else _without_minus_nine(labels)
     levels = labels.drop_null().unique().sort()
     if not categorical:
@@ -96,6 +95,10 @@ def code_covariate(table: Table, name: str, options: Phenotypes, categorical: bo
         _check_spelling(table, name, levels.to_pylist())
     codes = pc.index_in(labels, levels).cast(pa.float64()).to_numpy(zero_copy_only=False)
     return Covariate(name, codes, tuple(levels.to_pylist()))
+
+
+def _labels(table: Table, name: str, options: Phenotypes) -> pa.Array:
+    return MissingCodes(options.missing_code).as_nulls(table.columns[name])
 
 
 def _is_text(cells: pa.Array) -> bool:
@@ -136,18 +139,27 @@ def _without_minus_nine(labels: pa.Array) -> pa.Array:
 
 
 def _numbers(table: Table, name: str, options: Phenotypes) -> np.ndarray:
-    locate = table.locator(name)
-    values = parse_numbers(table.columns[name], locate, table.decimal_comma)
+    locate, missing = table.locator(name), MissingCodes(options.missing_code)
+    values = parse_numbers(table.columns[name], locate, table.decimal_comma, missing)
     if (infinite := np.isinf(values)).any():
         raise InputError(f"{locate(int(np.argmax(infinite)))}: the value is infinite. Write NA.")
-    is_code = values == -9
-    if options.no_input_missing_phenotype or not is_code.any():
+    if options.no_input_missing_phenotype:
+        return values
+    values = _minus_nine_as_nan(values, locate, options)
+    if code := code_in_column(values):
+        raise InputError(f"{locate(int(np.argmax(values == code)))}: {doubt_about(code)}")
+    return values
+
+
+def _minus_nine_as_nan(values: np.ndarray, locate: Locate, options: Phenotypes) -> np.ndarray:
+    if not (is_code := values == -9).any():
         return values
     near = ~is_code & (values >= -10) & (values <= -8)
     if near.any() and not options.neg9_pheno_really_missing:
         raise InputError(
             f"{locate(int(np.argmax(is_code)))}: -9 may mean missing, or be a value like the "
-            f"column's {values[near][0]:g}. Pass --neg9-pheno-really-missing if it is missing, "
+            f"column's {values[near][0]:g}. Pass --missing-code -9 (or "
+            "--neg9-pheno-really-missing) if it is missing, "
             "or --no-input-missing-phenotype if it is a value."
         )
     return np.where(is_code, np.nan, values)

@@ -1,8 +1,9 @@
 """The trait and covariate tables of a run, and which of their columns it uses."""
 
+import dataclasses
 import difflib
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,10 +14,12 @@ import pyarrow.compute as pc
 
 from sqlr_cli.errors import InputError
 from sqlr_cli.options import Phenotypes
+from sqlr_cli.readers.foreign import naming_format
+from sqlr_cli.readers.headers import COVARIATE, FACTOR, NO_VALUE
 from sqlr_cli.readers.plink_text import PEDIGREE_COLUMNS
-from sqlr_cli.readers.samples import Samples
+from sqlr_cli.readers.samples import Samples, index_in
 from sqlr_cli.readers.source import Source
-from sqlr_cli.readers.tables import Table, TableReader
+from sqlr_cli.readers.tables import Choose, Table, TableReader, no_column
 from sqlr_cli.wording import listing
 
 _NOT_VALUES = {"FID", "#FID", "IID", "#IID", "SID", "PAT", "MAT"}
@@ -24,38 +27,43 @@ _NOT_VALUES = {"FID", "#FID", "IID", "#IID", "SID", "PAT", "MAT"}
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table after `--where`, the samples that it had before, and the columns that serve."""
+    """A table after `--where`, the `whole` of it, and the columns that serve."""
 
     table: Table
-    everyone: Samples
+    whole: Table
     traits: list[str]
     covariates: list[str]
+
+    @property
+    def everyone(self) -> Samples:
+        return self.whole.samples
 
 
 def read_trait_sheet(options: Phenotypes, own: Table | None, known: Samples | None) -> Sheet:
     """`own` is the genotypes' sample file, which serves when there is no `--pheno`."""
 
-    def traits_among(names: list[str]) -> list[str]:
+    def traits_among(names: list[str], types: dict[str, str]) -> list[str]:
         ignored = (
             _NOT_VALUES | set(_where_columns(options)) | set(_expand(options.covar_name, names))
         )
+        ignored |= {name for name, kind in types.items() if kind in (NO_VALUE, FACTOR, COVARIATE)}
         if options.pheno is None or "PAT" in names:
             ignored |= set(PEDIGREE_COLUMNS)
         return _expand(options.pheno_name, names) or [n for n in names if n not in ignored]
 
-    def choose(names: list[str]) -> list[str]:
-        traits = traits_among(names)
+    def choose(names: list[str], types: dict[str, str]) -> list[str]:
+        traits = traits_among(names, types)
         traits = traits if options.pheno_name else traits[:1]
         return [*traits, *_expand([*options.covar_name, *_where_columns(options)], names)]
 
     if options.pheno is not None:
-        table = _reader(options, known).read(options.pheno, choose, "PHENO")
+        table = _read(options.pheno, "--pheno", options, known, choose)
     elif own is not None:
         table = own
     else:
         raise InputError("These genotypes come without a trait. Name its table with --pheno.")
     _require(options.pheno_name, "--pheno-name", [table])
-    traits = traits_among(table.names)
+    traits = traits_among(table.names, table.types)
     if not traits:
         raise InputError(f"{table.origin} has no column for a trait. Check --pheno.")
     if len(traits) > 1 and not options.pheno_name:
@@ -67,39 +75,80 @@ def read_trait_sheet(options: Phenotypes, own: Table | None, known: Samples | No
 
 
 def read_sheets(options: Phenotypes, traits: Sheet, source: Source) -> list[Sheet]:
-    """The trait sheet, then any covariate sheet, which wins where both have a covariate."""
-    sheets = [traits]
-    if options.covar is not None:
-        ignored = _NOT_VALUES | {*traits.traits, *_where_columns(options)}
-
-        def covariates_among(names: list[str]) -> list[str]:
-            if options.covar_name:
-                return _expand(options.covar_name, names)
-            return [name for name in names if name not in ignored]
-
-        def choose(names: list[str]) -> list[str]:
-            return [*covariates_among(names), *_expand(_where_columns(options), names)]
-
-        table = _reader(options, source.samples).read(options.covar, choose, "COVAR")
-        own = covariates_among(table.names)
-        if not own and not options.covar_name:
-            raise InputError(f"{table.origin} has no column for a covariate. Check --covar.")
-        rest = [name for name in traits.covariates if name not in own]
-        sheets = [Sheet(traits.table, traits.everyone, traits.traits, rest)]
-        sheets += [_sheet(table, options, [], own)] if own else []
+    """The trait sheet, then the covariate sheets, which win where both have a covariate."""
+    others: list[Sheet] = []
+    for given in options.covariate_tables:
+        others.append(_covariate_sheet(given, options, traits, source, others))
+    taken = {name for sheet in others for name in sheet.covariates}
+    rest = [name for name in traits.covariates if name not in taken]
+    sheets = [dataclasses.replace(traits, covariates=rest), *others]
     _check_names(options, sheets, source.is_matrix)
-    return sheets
+    return sheets[:1] + [sheet for sheet in others if sheet.covariates or _filters(sheet)]
 
 
-def read_sample_list(listed: Any, options: Phenotypes, known: Samples, flag: str) -> Samples:
+def _filters(sheet: Sheet) -> bool:
+    return sheet.table is not sheet.whole
+
+
+def _covariate_sheet(
+    given: Any, options: Phenotypes, traits: Sheet, source: Source, earlier: list[Sheet]
+) -> Sheet:
+    ignored = _NOT_VALUES | {*traits.traits, *_where_columns(options)}
+
+    def covariates_among(names: list[str], types: dict[str, str]) -> list[str]:
+        if options.covar_name:
+            return _expand(options.covar_name, names)
+        usable = (name for name in names if types.get(name, FACTOR) in (FACTOR, COVARIATE))
+        return [name for name in list(usable) or names if name not in ignored]
+
+    def choose(names: list[str], types: dict[str, str]) -> list[str]:
+        return [*covariates_among(names, types), *_expand(_where_columns(options), names)]
+
+    unnamed = sum(len(sheet.table.names) for sheet in earlier if not sheet.table.id_name)
+    table = _read(given, "--covar", options, source.samples, choose, unnamed)
+    own = covariates_among(table.names, table.types)
+    if not own and not options.covar_name:
+        raise InputError(f"{table.origin} has no column for a covariate. Check --covar.")
+    own = [name for name in own if not any(_repeats(table, name, sheet) for sheet in earlier)]
+    return _sheet(table, options, [], own)
+
+
+def _repeats(table: Table, name: str, earlier: Sheet) -> bool:
+    """Whether an earlier covariate table has this column, which must then be the same."""
+    if name not in earlier.covariates:
+        return False
+    rows = index_in(*table.samples.comparable_keys(earlier.table.samples))
+    ours, theirs = table.columns[name].filter(rows >= 0), earlier.table.columns[name]
+    if not ours.equals(theirs.take(rows[rows >= 0])):
+        raise InputError(
+            f"{earlier.table.origin} and {table.origin} both have a column '{name}', with "
+            "different cells. Rename one, or leave it out with --covar-name."
+        )
+    return True
+
+
+def read_sample_list(
+    listed: Any, options: Phenotypes, known: Samples, flag: str, passed_over: Counter[str]
+) -> Samples:
     """`--keep` or `--remove`: a table of IDs, or a Python collection of them."""
     if isinstance(listed, str | os.PathLike) or hasattr(listed, "columns"):
-        return _reader(options, known).read(listed, lambda names: [], flag).samples
+        table = _read(listed, flag, options, known, no_column)
+        passed_over.update(table.passed_over)
+        return table.samples
     return Samples.of(f"the {flag} list", [str(name) for name in listed])
 
 
-def _reader(options: Phenotypes, known: Samples | None) -> TableReader:
-    return TableReader(options.id_col, None if known is None else known.ids)
+def _read(
+    given: Any,
+    flag: str,
+    options: Phenotypes,
+    known: Samples | None,
+    choose: Choose,
+    numbered_after: int = 0,
+) -> Table:
+    reader = TableReader(options.id_col, None if known is None else known.ids, numbered_after)
+    with naming_format(given, flag):
+        return reader.read(given, choose, flag.lstrip("-").upper())
 
 
 def _where_columns(options: Phenotypes) -> list[str]:
@@ -119,7 +168,7 @@ def _expand(wanted: Sequence[str], names: list[str]) -> list[str]:
 
 def _sheet(table: Table, options: Phenotypes, traits: list[str], covariates: list[str]) -> Sheet:
     """Rules on one column are alternatives."""
-    everyone, wanted = table.samples, defaultdict(list)
+    whole, wanted = table, defaultdict(list)
     for column, rule in zip(_where_columns(options), options.where):
         wanted[column].append(rule.partition("=")[2].strip())
     for column in filter(table.columns.__contains__, wanted):
@@ -131,7 +180,7 @@ def _sheet(table: Table, options: Phenotypes, traits: list[str], covariates: lis
                 f"The column holds {listing(cells.unique().to_pylist())}."
             )
         table = table.take(rows)
-    return Sheet(table, everyone, traits, covariates)
+    return Sheet(table, whole, traits, covariates)
 
 
 def _equals(cells: pa.Array, wanted: str) -> np.ndarray:
@@ -163,7 +212,8 @@ def _check_names(options: Phenotypes, sheets: list[Sheet], has_matrix: bool) -> 
 
 
 def is_categorical(name: str, options: Phenotypes, sheet: Sheet) -> bool:
-    return name in sheet.table.factors or name in _expand(options.categorical, sheet.covariates)
+    is_named = name in _expand(options.categorical, sheet.covariates)
+    return is_named or sheet.table.types.get(name) == FACTOR
 
 
 def _require(wanted: Sequence[str], flag: str, tables: list[Table]) -> None:

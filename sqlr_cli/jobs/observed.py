@@ -1,13 +1,14 @@
 """The features of a batch that pass the thresholds among one model's samples."""
 
+import functools
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from sqlr_cli.options import Filters
-from sqlr_cli.readers.source import Batch, Encoding
-from sqlr_cli.stats.frequencies import Tally, Thresholds
+from sqlr_cli.readers.source import PLOIDY, Batch, Encoding
+from sqlr_cli.stats.frequencies import Quality, Tally, Thresholds
 from sqlr_cli.stats.scanner import Scanner, Statistics
 from sqlr_cli.stats.view import SampleView
 
@@ -41,7 +42,7 @@ class Observed:
 def observe(batch: Batch, view: SampleView, thresholds: Thresholds, lost: Counter[str]) -> Observed:
     values = view.narrow(batch.values)
     tally = _tally(batch, values, view)
-    rows = thresholds.rows(tally, lost)
+    rows = thresholds.rows(tally, functools.partial(_quality, batch, view, tally), lost)
     if len(rows) == len(batch):
         return Observed(batch, values, tally)
     kept = batch.take(rows)
@@ -63,6 +64,13 @@ class Observer:
             self._last = last if self._is_shared else None
         lost.update(last[3])
         return last[2]
+
+
+def _quality(batch: Batch, view: SampleView, tally: Tally) -> Quality:
+    single = view.of_haploid
+    haploid = None if single is None else _tally(batch, single.narrow(batch.values), single)
+    ploidy = batch.labels[PLOIDY].to_numpy() if PLOIDY in batch.labels.column_names else 2
+    return Quality.of(tally, haploid, ploidy)
 
 
 def _tally(batch: Batch, values: np.ndarray, view: SampleView) -> Tally:

@@ -11,8 +11,10 @@ from sqlr_cli.cohort.matching import check_overlap
 from sqlr_cli.errors import InputError
 from sqlr_cli.jobs.study import Study
 from sqlr_cli.options import Method
+from sqlr_cli.readers.chromosomes import Genome
+from sqlr_cli.readers.kinship import KinshipReader, check_kinship_size
 from sqlr_cli.readers.lookup import Lookup
-from sqlr_cli.readers.relatedness import check_kinship_size, read_kinship, read_predictions
+from sqlr_cli.readers.predictions import read_predictions
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import Readable
 from sqlr_cli.stats.kinship import Kinship, relationship_sum
@@ -23,7 +25,6 @@ from sqlr_cli.wording import describe_losses
 
 LOCO = "loco"
 _MAX_KINSHIP_VARIANTS = 200_000  # evenly spaced; more would add nothing but time
-_NOT_AUTOSOMES = {"X", "Y", "XY", "MT", "0"}
 _VARIANTS_AT_ONCE = 1024
 
 
@@ -87,6 +88,7 @@ class _Predictions(Relatives):
 
     origin: str
     values: dict[str, np.ndarray]
+    genome: Genome
     by_chromosome = True
 
     @property
@@ -97,8 +99,8 @@ class _Predictions(Relatives):
         if not chromosome:
             return cohort
         # REGENIE files every chromosome past the autosomes under X.
-        values = self.values.get("X" if chromosome in _NOT_AUTOSOMES else chromosome)
-        if values is None:
+        is_filed = chromosome in self.values or self.genome.is_autosome(chromosome)
+        if (values := self.values.get(chromosome if is_filed else "X")) is None:
             raise InputError(f"{self.origin} has no predictions for chromosome {chromosome}.")
         return cohort.adjusted_for(Covariate("LOCO prediction", values))
 
@@ -121,7 +123,7 @@ def _kinship_variants(study: Study) -> dict[str, Readable]:
         check_kinship_size(len(cohort))
     lookup = Lookup(study.source.catalogue(Selection(study.genome)))
     names, codes = study.genome.canonical_column(lookup.labels["CHR"])
-    numbers = np.flatnonzero(~np.isin(names, list(_NOT_AUTOSOMES))[codes])
+    numbers = np.flatnonzero(np.array([*map(study.genome.is_autosome, names)], bool)[codes])
     numbers = numbers[:: max(1, -(-len(numbers) // _MAX_KINSHIP_VARIANTS))]
     chromosomes = names[codes[numbers]]
     if len(distinct := np.unique(chromosomes).tolist()) < 2:
@@ -144,7 +146,9 @@ def _leave_one_out(variants: dict[str, Readable], cohort: Cohort, study: Study) 
 def _from_file(path: str, study: Study) -> list[tuple[Cohort, Relatives]]:
     source = study.source
     in_one_order = not source.is_matrix or study.table_samples.ids.equals(source.samples.ids)
-    named, matrix = read_kinship(path, source.samples, in_one_order)
+    reader = KinshipReader(path, source.samples, in_one_order)
+    named, matrix = reader.read()
+    study.passed_over[path] = reader.passed_over
     check_overlap(source.samples, named, None, {})
     allowed: list[tuple[Cohort, Relatives]] = []
     for cohort in study.cohorts:
@@ -156,10 +160,13 @@ def _from_file(path: str, study: Study) -> list[tuple[Cohort, Relatives]]:
 
 def _from_predictions(path: str, cohort: Cohort, study: Study) -> tuple[Cohort, Relatives]:
     people = study.source.samples.take(cohort.positions)
+    people = people if people.families is not None else cohort.people
     origin, values = read_predictions(path, cohort.trait.name, people, study.genome)
     absent = ~np.isfinite(list(values.values())).all(axis=0) | np.zeros(len(cohort), bool)
     kept = {name: row[~absent] for name, row in values.items()}
-    return _left(cohort.without(absent, "no LOCO prediction")), _Predictions(origin, kept)
+    return _left(cohort.without(absent, "no LOCO prediction")), _Predictions(
+        origin, kept, study.genome
+    )
 
 
 def _left(cohort: Cohort) -> Cohort:

@@ -5,7 +5,7 @@ from numba import types
 
 from sqlr_cli.kernels.jit import kernel, reads, writes
 
-NO_CALL = 3  # among counts of an allele
+NO_CALL = -1  # among counts of an allele
 _CHECKED_AT_ONCE = 512
 
 
@@ -51,15 +51,20 @@ def move_calls(calls: np.ndarray, places: np.ndarray, shifts: np.ndarray, out: n
             packed[byte] = four
 
 
-@kernel(reads("int16", 2), types.int64, writes("int8"))
-def count_allele(alleles: np.ndarray, wanted: int, counts: np.ndarray) -> None:
+@kernel(reads("int16", 2), types.int64, writes("int8"), writes("int8"))
+def count_allele(alleles: np.ndarray, wanted: int, counts: np.ndarray, ploidy: np.ndarray) -> None:
     """Count an allele in rows of htslib's alleles and then phase.
 
     -1 is a missing allele, and -2 pads a lower ploidy. A haploid call counts twice.
     """
-    ploidy = alleles.shape[1] - 1
     for sample in range(len(alleles)):
-        first, second = alleles[sample, 0], alleles[sample, min(1, ploidy - 1)]
-        second = first if second == -2 else second
-        unusable = (first < 0) | (second < 0) | (ploidy > 2 and alleles[sample, 2] != -2)
-        counts[sample] = NO_CALL if unusable else (first == wanted) + (second == wanted)
+        count, copies, absent = 0, 0, False
+        for at in range(alleles.shape[1] - 1):
+            allele = alleles[sample, at]
+            count, copies, absent = (
+                count + (allele == wanted),
+                copies + (allele != -2),
+                absent | (allele == -1),
+            )
+        counts[sample] = NO_CALL if absent or not copies else count * (1 + (copies == 1))
+        ploidy[sample] = max(copies, 1)

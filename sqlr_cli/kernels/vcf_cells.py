@@ -1,4 +1,4 @@
-"""GT and DS from the sample cells of VCF text, which htslib parses ten times slower.
+"""GT and dosages from the sample cells of VCF text, which htslib parses ten times slower.
 
 Every line ends in a line feed, so no scan of a cell can pass the end of the text.
 """
@@ -7,10 +7,11 @@ import numpy as np
 
 from sqlr_cli.kernels.jit import helper, kernel, reads, writes
 from sqlr_cli.kernels.packing import NO_CALL
+from sqlr_cli.kernels.vcf_doses import DS, MAX_PLOIDY, dose_of
 from sqlr_cli.kernels.vectors import scalar
 
 # Why a line was not read.
-TOO_FEW, TOO_MANY, BAD_GT, BAD_DS = range(1, 5)
+TOO_FEW, TOO_MANY, BAD_GT, BAD_DOSE = range(1, 5)
 
 _TAB, _FEED, _RETURN, _PLUS, _COMMA, _MINUS, _DOT, _SLASH, _ZERO, _COLON, _BAR = b"\t\n\r+,-./0:|"
 _E, _N, _A, _LOWER_CASE = b"ena "
@@ -82,6 +83,18 @@ def _read_dose(text: np.ndarray, at: int, allele: int) -> tuple[int, float, int]
 
 
 @helper
+def _read_entries(text: np.ndarray, at: int, entries: np.ndarray) -> tuple[int, int]:
+    """Where a list of numbers ends, or `entries` is full, and its size up to its last known one."""
+    known = 0
+    for index in range(len(entries)):
+        at, entries[index] = _read_number(text, at + (index > 0))
+        known = index + 1 if entries[index] == entries[index] else known
+        if scalar(text, at) != _COMMA:
+            break
+    return at, known
+
+
+@helper
 def _read_call(text: np.ndarray, at: int, allele: int, alleles: int) -> tuple[int, int, int]:
     """Where a GT ends, its count of an allele, and its ploidy, which is 0 if it is invalid."""
     at += (scalar(text, at) == _BAR) | (scalar(text, at) == _SLASH)  # VCF 4.4 may lead with one
@@ -94,8 +107,8 @@ def _read_call(text: np.ndarray, at: int, allele: int, alleles: int) -> tuple[in
             return at, NO_CALL, 0
         count, ploidy = count + (value == allele), ploidy + 1
         if scalar(text, end) != _BAR and scalar(text, end) != _SLASH:
-            count = NO_CALL if absent or ploidy > 2 else count * (3 - ploidy)
-            return end, count, ploidy if _ends_field(scalar(text, end)) else 0
+            count = NO_CALL if absent else count * (1 + (ploidy == 1))
+            return end, count, ploidy * (_ends_field(scalar(text, end)) & (ploidy <= MAX_PLOIDY))
         at = end + 1
 
 
@@ -122,28 +135,34 @@ def _read_line(
     line: np.ndarray,
     counts: np.ndarray,
     doses: np.ndarray,
-    haploid: np.ndarray,
+    ploidies: np.ndarray,
     width: np.ndarray,
+    entries: np.ndarray,
 ) -> tuple[int, int]:
     """The fault, or 0, and the sample that has it."""
     at, end, gt, ds, allele, alleles = line[0], line[1], line[2], line[3], line[4], line[5]
+    kind = line[6]
     is_plain = gt == 0 and not len(doses) and end - at == 4 * len(counts) - 1
     if is_plain and _read_plain_calls(text[at : end + 1], allele, alleles, counts):
         return 0, 0
     for sample in range(len(counts)):
         if at >= end:
             return TOO_FEW, sample
-        count, ploidy, dose = NO_CALL, 2, np.nan
+        count, ploidy, dose, told = NO_CALL, 2, np.nan, 0
         for field in range(max(gt, ds) + 1):
             if field == gt:
                 at, count, ploidy = _read_call(text, at, allele, alleles)
                 if not ploidy:
                     return BAD_GT, sample
             elif field == ds:
-                at, dose, entries = _read_dose(text, at, allele)
-                width[0] = max(width[0], entries)
+                if kind == DS:
+                    at, dose, size = _read_dose(text, at, allele)
+                    width[0] = max(width[0], size)
+                else:
+                    at, size = _read_entries(text, at, entries)
+                    dose, told = dose_of(entries, size, kind, allele, alleles, gt >= 0)
                 if not _ends_field(scalar(text, at)):
-                    return BAD_DS, sample
+                    return BAD_DOSE, sample
             while not _ends_field(scalar(text, at)):
                 at += 1
             if scalar(text, at) != _COLON:  # trailing fields may be left out
@@ -152,33 +171,36 @@ def _read_line(
         while scalar(text, at) != _TAB and scalar(text, at) != _FEED:
             at += 1
         at += 1
-        counts[sample] = count
+        counts[sample], ploidies[sample] = count, told if told else ploidy
         if len(doses):
-            doses[sample], haploid[sample] = dose, ploidy == 1
+            doses[sample] = dose
     return TOO_MANY if at < end else 0, len(counts)
 
 
 @kernel(
     reads("uint8"), reads("int64", 2), writes("int8", 2), writes("float32", 2),
-    writes("boolean", 2), writes("int64"), writes("int64"),
+    writes("int8", 2), writes("int64"), writes("float32"), writes("int64"),
 )  # fmt: skip
 def read_cells(
     text: np.ndarray,
     lines: np.ndarray,
     counts: np.ndarray,
     doses: np.ndarray,
-    haploid: np.ndarray,
+    ploidy: np.ndarray,
     widths: np.ndarray,
+    entries: np.ndarray,
     fault: np.ndarray,
 ) -> None:
-    """Fill a row for each of `lines`. The rows of `doses` and `haploid` may be empty.
+    """Fill a row for each of `lines`. The rows of `doses` may be empty, and `ploidy` starts as 2.
 
-    A line is the start and the end of its cells, the places of GT and DS in its FORMAT or -1, the
-    allele to count, and its number of alleles. `fault` takes the first fault, its sample and row.
+    A line is the start and the end of its cells, the places of GT and of the dosage in its FORMAT
+    or -1, the allele to count, its number of alleles, and the dosage's kind. `entries` is work
+    space for one field. `fault` takes the first fault, its sample and row.
     """
     for row in range(len(lines)):
-        line, width = lines[row], widths[row:]
-        fault[0], fault[1] = _read_line(text, line, counts[row], doses[row], haploid[row], width)
+        fault[0], fault[1] = _read_line(
+            text, lines[row], counts[row], doses[row], ploidy[row], widths[row:], entries
+        )
         if fault[0]:
             fault[2] = row
             return

@@ -45,7 +45,10 @@ def open_bed(prefix: str) -> Source:
             )
         return found
 
-    return Source("PLINK .bed", (bed, bim, fam), table.samples, catalogue, sample_table=table)
+    return Source(
+        "PLINK .bed", (bed, bim, fam), table.samples, catalogue, sample_table=table,
+        passed_over=table.passed_over,
+    )  # fmt: skip
 
 
 def _check_magic(bed: str) -> None:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import os
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,13 +13,14 @@ import pyarrow as pa
 
 from sqlr_cli.errors import InputError, import_extra
 from sqlr_cli.readers import dosages
-from sqlr_cli.readers.headers import Header
+from sqlr_cli.readers.excerpts import Excerpt, in_lists
+from sqlr_cli.readers.headers import find_header, is_row_count
 from sqlr_cli.readers.libraries import OPEN_FILES, blaming, identity
 from sqlr_cli.readers.opened import require_file
-from sqlr_cli.readers.samples import Samples
+from sqlr_cli.readers.samples import Samples, index_in
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import Batch, Catalogue, Source
-from sqlr_cli.readers.tables import Table, read_columns
+from sqlr_cli.readers.tables import Table, every_column, read_columns
 from sqlr_cli.readers.text import WHITESPACE, TextFile
 from sqlr_cli.readers.variants import (
     ALLELE,
@@ -28,6 +30,7 @@ from sqlr_cli.readers.variants import (
     numbered,
     slices,
     variant_labels,
+    with_ploidy,
 )
 
 _LABELS_PER_CHUNK = 1 << 15
@@ -36,6 +39,8 @@ _LABELS_PER_CHUNK = 1 << 15
 def open_bgen(path: str, sample: str | None, ref_first: bool) -> Source:
     """The reference allele is the last one, as PLINK 2 and REGENIE write it, unless `ref_first`."""
     require_file(path)
+    if os.path.exists(index := f"{path}.bgi"):  # which the library opens
+        require_file(index)
     with blaming(path), _open(path) as reader:
         n = reader.header.nsamples
         ids = reader.samples if reader.header.has_sample_ids else None
@@ -47,15 +52,18 @@ def open_bgen(path: str, sample: str | None, ref_first: bool) -> Source:
     samples = table.samples if table else Samples.of(path, ids)
     if len(samples) != n:
         raise InputError(f"{sample} lists {len(samples):,} samples, but {path} holds {n:,}.")
+    if table and ids is not None:
+        _check_order(samples, ids, path)
 
     def catalogue(selection: Selection) -> Catalogue:
-        decode = functools.partial(_decode, os.path.abspath(path), n, ref_first)
+        file = _Bgen(os.path.abspath(path), n, ref_first)
         labels = map(by_allele, numbered(_sites(path, ref_first)))
-        return catalogue_variants(labels, selection, decode, n, 1)
+        return catalogue_variants(labels, selection, file.decode, n, 1, file.excerpts)
 
     return Source(
         "BGEN", (path, sample) if sample else (path,), samples, catalogue, sample_table=table,
         may_join_ids=table is None, seconds_per_value=6e-9,
+        passed_over=table.passed_over if table else Counter(),
     )  # fmt: skip
 
 
@@ -71,13 +79,34 @@ def _reader(path: str, _: object) -> Any:
 
 def _read_sample_file(path: str) -> Table:
     file = TextFile(path, WHITESPACE)
-    names = ["SEX" if name.lower() == "sex" else name for name in file.head.row(0)]
-    if len(file.head) < 3 or file.head.row(1)[0] != "0":
-        raise InputError(f"{path} is not a .sample file: its second line must start with 0.")
-    has_fid = names[1:2] == ["ID_2"]
-    header = Header(names, len(names), 2, iid=int(has_fid), fid=0 if has_fid else None)
-    table = read_columns(file, header, lambda names: names, "PHENO")
-    return dataclasses.replace(table, names=[name for name in table.names if name != "missing"])
+    header = find_header(file.head, None, None, is_oxford=True)
+    if not header.types:
+        raise InputError(
+            f"{path} is not a .sample file: its second line must give each column's type, as "
+            "0, D, C, P or B, starting with 0."
+        )
+    names = ["SEX" if name.lower() == "sex" else name for name in header.names]
+    return read_columns(file, dataclasses.replace(header, names=names), every_column)
+
+
+def _check_order(listed: Samples, own: list[str], path: str) -> None:
+    """A .sample may rename the file's samples, but not give one the place of another."""
+    ids = listed.ids.to_pylist()
+    families = ["0"] * len(ids) if listed.families is None else listed.families.to_pylist()
+    joined = ([f"{f}{mark}{i}" for f, i in zip(families, ids)] for mark in "_ ")
+    if own in (spellings := [ids, families, *joined]):
+        return
+    for spelling in spellings:
+        places = index_in(pa.array(own), pa.array(spelling))
+        moved = (places >= 0) & np.not_equal(own, spelling)
+        # Some writers number the samples, and such numbers may be IDs by chance.
+        if moved.any() and not (places.min() < 0 and is_row_count(pa.array(own))):
+            at = int(np.argmax(moved))
+            raise InputError(
+                f"{listed.origin} contradicts the IDs in {path}: '{own[at]}' is sample {at + 1:,} "
+                f"there, and {places[at] + 1:,} here. A .sample must keep the file's order; give "
+                "a sorted or edited table to --pheno."
+            )
 
 
 def _reference_first(alleles: list[Any], ref_first: bool) -> list[Any]:
@@ -87,34 +116,62 @@ def _reference_first(alleles: list[Any], ref_first: bool) -> list[Any]:
 def _sites(path: str, ref_first: bool) -> Iterator[pa.Table]:
     with blaming(path), _open(path) as reader:
         stream = ((v.chrom, v.pos, v.rsid or v.varid or ".", v.alleles) for v in reader)
-        while sites := list(itertools.islice(stream, _LABELS_PER_CHUNK)):
+        for sites in in_lists(stream, _LABELS_PER_CHUNK):
             *places, listed = zip(*sites)
             alleles = [_reference_first(given, ref_first) for given in listed]
             alternatives = [",".join(ordered[1:]) or "." for ordered in alleles]
             yield variant_labels(*places, alternatives, [ordered[0] for ordered in alleles])
 
 
-def _decode(path: str, samples: int, ref_first: bool, labels: pa.Table) -> Iterator[Batch]:
-    def read(part: pa.Table) -> np.ndarray:
-        values = np.empty((len(part), samples), np.float32)
-        wanted = zip(*(part[name].to_pylist() for name in (VARIANT, ALLELE, "BP")))
+@dataclasses.dataclass(frozen=True)
+class _Bgen:
+    path: str
+    samples: int
+    ref_first: bool
+
+    def decode(self, labels: pa.Table) -> Iterator[Batch]:
+        pieces = ((with_ploidy(x, ploidy), values) for x, values, ploidy in self._pieces(labels))
+        return dosages.as_batches(pieces, self.samples)
+
+    def excerpts(self, labels: pa.Table) -> Iterator[Excerpt]:
+        return itertools.starmap(Excerpt.of, self._pieces(labels))
+
+    def _pieces(self, labels: pa.Table) -> Iterator[tuple[pa.Table, np.ndarray, np.ndarray]]:
+        with blaming(self.path):
+            reader = _reader(self.path, identity(self.path))
+            for part in slices(labels, dosages.decoded_size(self.samples)):
+                yield part, *self._read(reader, part)
+
+    def _read(self, reader: Any, labels: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+        values = np.empty((len(labels), self.samples), np.float32)
+        ploidy = np.empty(values.shape, np.uint8)
+        is_old = reader.header.layout == 1
+        wanted = zip(*(labels[name].to_pylist() for name in (VARIANT, ALLELE, "BP")))
         for row, (index, allele, position) in enumerate(wanted):
             variant = reader[index]
             if variant.pos != position:
-                raise InputError(f"{path}.bgi is the index of another file. Rebuild or remove it.")
-            order = _reference_first(list(range(len(variant.alleles))), ref_first)
-            _fill_dosages(variant, order[allele], values[row])
-        return values
+                raise InputError(
+                    f"{self.path}.bgi is the index of another file. Rebuild or remove it."
+                )
+            order = _reference_first(list(range(len(variant.alleles))), self.ref_first)
+            ploidy[row] = variant.ploidy
+            if is_old:
+                _fill_rescaled(variant.probabilities, order[allele], values[row])
+            else:
+                _fill_dosages(variant, order[allele], ploidy[row], values[row])
+        return values, ploidy
 
-    with blaming(path):
-        reader = _reader(path, identity(path))
-        parts = slices(labels, dosages.decoded_size(samples))
-        yield from dosages.as_batches(((part, read(part)) for part in parts), samples)
+
+def _fill_rescaled(probabilities: np.ndarray, allele: int, values: np.ndarray) -> None:
+    """BGEN 1.1 stores all three, and they may sum to less than 1. Three zeros are missing."""
+    first, het, second = probabilities.T
+    total = first + het + second
+    values[:] = (het + 2 * (second if allele else first)) / np.where(total > 0, total, np.nan)
 
 
-def _fill_dosages(variant: Any, allele: int, values: np.ndarray) -> None:
-    """The expected count of an allele. A haploid call counts twice, as males do on X."""
-    alleles, ploidy = len(variant.alleles), variant.ploidy
+def _fill_dosages(variant: Any, allele: int, ploidy: np.ndarray, values: np.ndarray) -> None:
+    """Twice an allele's expected share of the copies, so a haploid call counts twice."""
+    alleles = len(variant.alleles)
     if alleles == 2 and not variant.is_phased and ploidy.tobytes() == b"\2" * len(ploidy):
         if allele:
             values[:] = variant.alt_dosage

@@ -1,7 +1,9 @@
 """Chromosome names. `chr19` is `19`, and the numbers after the autosomes are X, Y, XY and MT."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +11,19 @@ import pyarrow.compute as pc
 
 from sqlr_cli.errors import InputError
 
+MALE, FEMALE = 1, 2
+
+
+class Copies(NamedTuple):
+    """Of a sex-linked contig."""
+
+    male: int
+    female: int
+
+
+_COPIES_BY_NAME = {"X": Copies(1, 2), "Y": Copies(1, 0), "Z": Copies(2, 1), "W": Copies(0, 1)}
 _AFTER_AUTOSOMES = ("X", "Y", "XY", "MT")
-_ALIASES = {"M": "MT", "PAR1": "XY", "PAR2": "XY"}
+_ALIASES = {"M": "MT", "PAR1": "XY", "PAR2": "XY", "0X": "X", "0Y": "Y"}
 _LAST_POSITION = 2**62
 
 
@@ -23,19 +36,49 @@ class Region:
     end: int = _LAST_POSITION
 
 
+def _short(name: str) -> str:
+    return re.sub(r"(?i)^chr_?", "", name).upper()
+
+
+def number_of(name: str) -> int | None:
+    """pandas writes a column of whole numbers with a gap in it as 1.0, 2.0, ..."""
+    digits = re.fullmatch(r"([0-9]{1,18})(\.0+)?", _short(name))
+    return int(digits[1]) if digits else None
+
+
+def stated_autosomes(header: Iterable[str]) -> int | None:
+    """The number in PLINK 2's ##chrSet line."""
+    pattern = re.compile(r"##chrSet=<.*\b(?:autosomePairCt|haploidAutosomeCt)=(\d{1,9})")
+    return next((int(found[1]) for found in map(pattern.match, header) if found), None)
+
+
 @dataclass(frozen=True)
 class Genome:
+    """`shown` holds what the genotypes have shown of some contigs, which overrules their names."""
+
     autosomes: int = 22
+    shown: Mapping[str, Copies] = field(default_factory=dict, hash=False)
+
+    @property
+    def last_number(self) -> int:
+        return self.autosomes + len(_AFTER_AUTOSOMES)
+
+    @property
+    def sex_linked(self) -> set[str]:
+        return {*_COPIES_BY_NAME, *self.shown}
 
     def canonical(self, name: str) -> str:
-        short = re.sub(r"(?i)^chr_?", "", name).upper()
-        if not (short.isascii() and short.isdigit()):
-            return _ALIASES.get(short, short)
-        beyond = int(short) - self.autosomes
-        return _AFTER_AUTOSOMES[beyond - 1] if 1 <= beyond <= 4 else str(int(short))
+        if (number := number_of(name)) is None:
+            return _ALIASES.get(short := _short(name), short)
+        beyond = number - self.autosomes
+        return _AFTER_AUTOSOMES[beyond - 1] if 1 <= beyond <= 4 else str(number)
+
+    def copies(self, canonical: str) -> Copies | None:
+        """None unless the contig is sex-linked."""
+        return self.shown.get(canonical) or _COPIES_BY_NAME.get(canonical)
 
     def is_sex_linked(self, canonical: str) -> bool:
-        return canonical in ("X", "Y")
+        return self.copies(canonical) is not None
 
     def is_autosome(self, canonical: str) -> bool:
         """Chromosome 0 holds unplaced variants, which may be of any kind."""

@@ -1,6 +1,7 @@
 """Several genotype files, such as one for each chromosome, as one source."""
 
 import dataclasses
+import functools
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.errors import InputError
+from sqlr_cli.readers.excerpts import Excerpt, ReadExcerpts
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import Batch, Catalogue, Source
@@ -33,10 +35,20 @@ def concatenate(sources: list[Source]) -> Source:
             whole.lost += part.lost
             whole.chromosomes |= part.chromosomes
             whole.exact &= part.exact
+            whole.excerpts += [functools.partial(_excerpts, read, order) for read in part.excerpts]
         return whole
 
     paths = tuple(path for source in sources for path in source.paths)
-    return dataclasses.replace(widest, paths=paths, catalogue=catalogue)
+    if len(stated := {source.autosomes for source in sources} - {None}) > 1:
+        raise InputError("The genotype files state different numbers of autosomes (##chrSet).")
+    return dataclasses.replace(
+        widest, paths=paths, catalogue=catalogue, autosomes=next(iter(stated), None),
+        passed_over=sum((source.passed_over for source in sources), Counter[str]()),
+    )  # fmt: skip
+
+
+def _excerpts(read: ReadExcerpts, order: np.ndarray | None) -> Iterator[Excerpt]:
+    return (excerpt if order is None else excerpt.rearranged(order) for excerpt in read())
 
 
 def _order(wanted: Samples, held: Samples) -> np.ndarray | None:

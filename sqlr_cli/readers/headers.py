@@ -1,5 +1,9 @@
-"""Finding the header and the ID columns of a table with a row for each sample."""
+"""Finding the header and the ID columns of a table with a row for each sample.
 
+One rule comes before every guess: a row that holds a known sample is data.
+"""
+
+import dataclasses
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -10,41 +14,119 @@ import pyarrow.compute as pc
 
 from sqlr_cli.errors import InputError
 from sqlr_cli.readers.numbers import as_mask, numeric_share
-from sqlr_cli.readers.samples import index_in
+from sqlr_cli.readers.samples import id_form, index_in
 from sqlr_cli.readers.text import HEAD_ROWS, Rows
 
-_IID_NAMES = ("IID", "#IID", "ID_2")
-_FID_NAMES = ("FID", "#FID", "ID_1")
+# A column's types. The first five are those of a .sample; the last is a trait of either kind.
+FACTOR, COVARIATE, MEASURED, CASE_CONTROL, NO_VALUE, TRAIT = "D", "C", "P", "B", "0", "trait"
+
+_IID_NAMES = ("IID", "#IID")
+_FID_NAMES = ("FID", "#FID")
+_OXFORD_TYPES = {FACTOR, COVARIATE, MEASURED, CASE_CONTROL, NO_VALUE}
+_TASSEL_TYPES = {"taxa": NO_VALUE, "data": TRAIT, "covariate": COVARIATE, "factor": FACTOR}
 _BODY_ROWS = 10
 _ID_COLUMNS_TRIED = 6
 
 
 @dataclass(frozen=True)
 class Header:
-    """`names` is empty for a table without a header. The data start at row `skip`."""
+    """`names` is empty for a table without a header, and `types` if it states none.
+
+    The data are the rows from `skip` on, and those `above`, as in a file that was sorted whole.
+    """
 
     names: list[str]
     width: int
     skip: int
     iid: int
     fid: int | None = None
+    types: tuple[str, ...] = ()
+    above: tuple[int, ...] = ()
+
+    @property
+    def titles(self) -> int:
+        """The number of rows that are neither header nor data."""
+        return max(0, self.skip - len(self.above) - bool(self.names) - bool(self.types))
 
 
-def find_header(head: Rows, id_col: str | None, known: pa.Array | None) -> Header:
-    """The header is the row that names the ID column, or else the first full row, if it is text."""
+def find_header(
+    head: Rows, id_col: str | None, known: pa.Array | None, is_oxford: bool = False
+) -> Header:
+    """The row beside one of types, or that names the ID column, or the first full row of text."""
     top = [head.row(i) for i in range(min(len(head), HEAD_ROWS if head.widths[-1] < 500 else 20))]
+    if typed := _typed_header(top, id_col, is_oxford):
+        return typed
+    header = _named_header(head, top, id_col, known) or _first_header(head, top, known)
+    above = (i for i in range(header.skip - bool(header.names)) if _is_row(top[i], header, known))
+    return dataclasses.replace(header, above=tuple(above))
+
+
+def _typed_header(top: list[list[str]], id_col: str | None, is_oxford: bool) -> Header | None:
+    """An Oxford .sample states its columns' types under their names, and TASSEL above them."""
+    if len(top) > 2 and top[0][0].lower() == "<phenotype>":
+        names, skip = top[2], 3
+        types = tuple(_TASSEL_TYPES.get(kind.lower(), "") for kind in top[1])
+    elif len(top) > 1 and _are_oxford_types(top[0], top[1], is_oxford):
+        names, skip, types = top[0], 2, tuple(kind.upper() for kind in top[1])
+    else:
+        return None
+    if id_col and (iid := _position(names, [id_col])) is not None:
+        return Header(names, len(names), skip, iid, types=types)
+    has_fid = types[:2] == (NO_VALUE, NO_VALUE) and names[1].upper() in ("ID_2", "ID2", "IID")
+    return Header(names, len(names), skip, int(has_fid), 0 if has_fid else None, types)
+
+
+def _are_oxford_types(names: list[str], row: list[str], is_oxford: bool) -> bool:
+    kinds = {kind.upper() for kind in row}
+    if row[0] != NO_VALUE or len(row) != len(names) or not kinds <= _OXFORD_TYPES:
+        return False
+    # Zeros alone may be the values of a sample named 0.
+    first = names[0].upper()
+    return is_oxford or first == "ID_1" or (first == "ID" and len(kinds) > 1)
+
+
+def _named_header(
+    head: Rows, top: list[list[str]], id_col: str | None, known: pa.Array | None
+) -> Header | None:
     for wanted in ([id_col] if id_col else [], _IID_NAMES):
         for index, row in enumerate(top):
-            if _position(row, wanted) is not None and _is_full(top, index):
+            at = _position(row, wanted)
+            if at is not None and _is_full(top, index) and not _holds_sample([row[at]], known):
                 names = aligned_names(head, index)
                 iid = _position(names, wanted) or 0
                 fid = _position(names, _FID_NAMES) if wanted is _IID_NAMES else None
                 return Header(names, len(names), index + 1, iid, fid)
+    return None
+
+
+def _first_header(head: Rows, top: list[list[str]], known: pa.Array | None) -> Header:
     index = next((i for i in range(len(top)) if _is_full(top, i)), 0)
-    if _is_data(top[index], known):
+    if _holds_sample(top[index][:2], known) or _looks_like_data(top[index], top[index + 1 :]):
         return _headerless(head[index:], index, known)
     names = aligned_names(head, index)
+    if names[:2] == ["ID_1", "ID_2"]:
+        return Header(names, len(names), index + 1, iid=1, fid=0)
     return Header(names, len(names), index + 1, _id_column(head[index + 1 :], names, known))
+
+
+def _is_row(row: list[str], header: Header, known: pa.Array | None) -> bool:
+    """Whether a row above the header, or above the first full row, is a sample's."""
+    if len(row) != header.width:
+        return False
+    if known is not None:
+        return _holds_sample([row[header.iid]], known)
+    return bool(row[header.iid]) and numeric_share(row[header.iid + 1 :]) > 0
+
+
+def _holds_sample(cells: list[str], known: pa.Array | None) -> bool:
+    return known is not None and count_known(cells, known) > 0
+
+
+def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
+    """Its values are numbers, or it starts like the row below, as S1 does above S2."""
+    if below and row[0] != id_form(row[0]) == id_form(below[0][0]):
+        return True
+    return len(row) > 1 and not numeric_share(row[2:] or row[1:]) < 1 and bool(row[0])
 
 
 def _id_column(body: Rows, names: list[str], known: pa.Array | None) -> int:
@@ -87,7 +169,7 @@ def aligned_names(head: Rows, index: int) -> list[str]:
     R leaves the column of row names out of its header; spreadsheets add empty columns at the end.
     """
     names = head.row(index)
-    body = head[index + 1 :].without_comments()[:HEAD_ROWS]
+    body = head[index + 1 :].without_remarks()[:HEAD_ROWS]
     if not len(body):
         return names
 
@@ -128,12 +210,6 @@ def _is_full(top: list[list[str]], index: int) -> bool:
     if sum(filled) == 1 and filled[0] and any(any(cells[1:]) for cells in below):
         return len(row) == 1 and numeric_share(top[index + 1][1:]) == 1  # R's header of one name
     return not any(filled[width:]) or _position(row[:2], _IID_NAMES) is not None
-
-
-def _is_data(row: list[str], known: pa.Array | None) -> bool:
-    if known is not None and count_known(row[:2], known):
-        return True
-    return len(row) > 1 and not numeric_share(row[2:] or row[1:]) < 1 and bool(row[0])
 
 
 def _headerless(body: Rows, skip: int, known: pa.Array | None) -> Header:

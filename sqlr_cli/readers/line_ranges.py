@@ -5,9 +5,8 @@ file it owns the line ends of the compressed blocks that start in it. Other gzip
 """
 
 import enum
-import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
 from sqlr_cli.errors import import_extra
@@ -33,11 +32,18 @@ class Packing(enum.Enum):
         return cls.GZIP if start.startswith(b"\x1f\x8b") else cls.PLAIN
 
 
-def read_lines(path: str, packing: Packing, start: int, end: int, size: int) -> Iterator[bytes]:
-    """Whole lines, in chunks of about `size` bytes."""
+def read_lines(
+    path: str,
+    packing: Packing,
+    start: int,
+    end: int,
+    size: int,
+    check_unended: Callable[[bytes], object] = len,
+) -> Iterator[bytes]:
+    """Whole lines, in chunks of about `size` bytes. A last line without an end is checked first."""
     read = {Packing.PLAIN: _plain, Packing.BGZIP: _bgzip, Packing.GZIP: _gzip}[packing]
     with open(path, "rb") as file:
-        yield from _in_chunks(_owned(read(file, start, end), start == 0), size)
+        yield from _in_chunks(_owned(read(file, start, end), start == 0), size, check_unended)
 
 
 def _plain(file: IO[bytes], start: int, end: int) -> Parts:
@@ -80,13 +86,26 @@ def _owned(parts: Parts, started: bool) -> Iterator[bytes]:
             return
 
 
-def _in_chunks(texts: Iterable[bytes], size: int) -> Iterator[bytes]:
+def _in_chunks(
+    texts: Iterable[bytes], size: int, check_unended: Callable[[bytes], object]
+) -> Iterator[bytes]:
     waiting: list[bytes] = []
     held = 0
-    for text in itertools.chain(texts, [b"\n"]):
+    for text in texts:
         held += len(text)
         if held >= size and (after := text.rfind(b"\n") + 1):
             yield b"".join([*waiting, text[:after]])
             waiting, text, held = [], text[after:], len(text) - after
         waiting.append(text)
-    yield b"".join(waiting)
+    rest = b"".join(waiting)
+    if unended := rest[rest.rfind(b"\n") + 1 :]:
+        check_unended(unended)
+    yield rest + b"\n" * bool(unended)
+
+
+def check_blocks(path: str, start: int, end: int) -> None:
+    """Raises unless the bgzip blocks that start in this range have their checksums."""
+    with open(path, "rb") as file:
+        for _, inside in _bgzip(file, start, end):
+            if not inside:
+                return

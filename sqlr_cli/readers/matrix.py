@@ -1,18 +1,30 @@
 """A numeric matrix in a text file or a workbook, in either orientation."""
 
 import logging
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.errors import InputError
-from sqlr_cli.readers.headers import find_header
-from sqlr_cli.readers.matrix_layout import MatrixLayout, count_ids_down, find_id_row, find_layout
+from sqlr_cli.readers.headers import Header, find_header
+from sqlr_cli.readers.matrix_layout import (
+    TYPED_ROWS,
+    Expected,
+    count_ids_down,
+    find_id_row,
+    find_layout,
+    letters_error,
+    may_be_measurements,
+)
+from sqlr_cli.readers.missing import code_in_matrix, doubt_about
 from sqlr_cli.readers.numbers import cell_kinds, parse_numbers
+from sqlr_cli.readers.plink_text import PEDIGREE_COLUMNS
 from sqlr_cli.readers.samples import Samples, index_in
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import ROW, Batch, Catalogue, Encoding, HeldBlock, Source
-from sqlr_cli.readers.text import Rows, TextFile
+from sqlr_cli.readers.tables import UNNAMED, count_unnamed
+from sqlr_cli.readers.text import TITLES, Rows, TextFile
 from sqlr_cli.wording import listing
 
 log = logging.getLogger("sqlr")
@@ -27,7 +39,8 @@ def matrix_source(
     paths: tuple[str, ...],
     samples: Samples,
     parts: list[tuple[pa.Table, np.ndarray]],
-    unmatched: Samples | None = None,
+    unmatched: Samples,
+    passed_over: Counter[str],
 ) -> Source:
     """A source of labels and values [feature, sample] that are in memory."""
     size = max(_MIN_BLOCK_FEATURES, _BLOCK_VALUES // max(len(samples), 1))
@@ -49,7 +62,22 @@ def matrix_source(
                 found.blocks += [HeldBlock((batch,))] if len(batch) else []
         return found
 
-    return Source(description, paths, samples, catalogue, is_matrix=True, unmatched=unmatched)
+    return Source(
+        description, paths, samples, catalogue, is_matrix=True, unmatched=unmatched,
+        passed_over=passed_over,
+    )  # fmt: skip
+
+
+def check_codes(origin: str, labels: pa.Table, values: np.ndarray, expected: Expected) -> None:
+    if expected.checks_codes and (found := code_in_matrix(values)):
+        row, code = found
+        raise InputError(f"{origin}, {labels['FEATURE'][row]}: {doubt_about(code)}")
+
+
+def split_by_known(every: Samples, expected: Expected) -> tuple[np.ndarray, Samples, Samples]:
+    """Which samples the trait table has; those; and the others."""
+    is_known = index_in(every.ids, expected.samples.ids) >= 0
+    return is_known, every.take(np.flatnonzero(is_known)), every.take(np.flatnonzero(~is_known))
 
 
 def _looks_like_counts(values: np.ndarray) -> bool:
@@ -70,24 +98,26 @@ def samples_are_columns(origin: str, across: int, down: int, stated: str | None)
     return across >= down
 
 
-def open_matrix(path: str, known: Samples, id_col: str | None, orientation: str | None) -> Source:
-    """Read the samples that are `known`; the others are never parsed."""
-    file = TextFile(path)
-    header, across = find_id_row(file.head, known.ids)
-    down = count_ids_down(file.head, header, known.ids)
+def open_matrix(path: str, expected: Expected) -> Source:
+    """Read the samples that are expected; the others are never parsed."""
+    file, known = TextFile(path), expected.samples.ids
+    header, across = find_id_row(file.head, known)
+    down = count_ids_down(file.head, header, known)
     if not (across or down):
         header = max(0, find_header(file.head, None, None).skip - 1)
-    if samples_are_columns(path, across, down, orientation):
-        return _read_sample_columns(file, find_layout(file.head, header, known.ids), known)
-    return _read_sample_rows(file, known, id_col)
+    if samples_are_columns(path, across, down, expected.orientation):
+        return _read_sample_columns(file, header, expected)
+    return _read_sample_rows(file, expected)
 
 
-def _values(file: TextFile, rows: Rows, columns: np.ndarray, names: list[str]) -> np.ndarray:
+def _values(
+    file: TextFile, rows: Rows, columns: np.ndarray, names: list[str], expected: Expected
+) -> np.ndarray:
     def locate(cell: int) -> str:
         row, column = divmod(cell, len(columns))
         return f"{file.path}, line {rows.lines[row]}, column {names[columns[column]]}"
 
-    values = parse_numbers(rows.block(columns), locate, file.delimiter == ";")
+    values = parse_numbers(rows.block(columns), locate, file.delimiter == ";", expected.missing)
     return values.reshape(len(rows), len(columns))
 
 
@@ -99,20 +129,24 @@ def _check_size(path: str, values: int) -> None:
         )
 
 
-def _read_sample_columns(file: TextFile, layout: MatrixLayout, known: Samples) -> Source:
+def _read_sample_columns(file: TextFile, header: int, expected: Expected) -> Source:
+    layout = find_layout(file.head, header, expected)
+    file.pass_over(TITLES, header)
+    file.pass_over("rows that describe a matrix's samples", layout.skip - header - 1)
     every = Samples.of(file.path, [layout.names[i] for i in layout.samples])
-    is_known = index_in(every.ids, known.ids) >= 0
+    is_known, matched, unmatched = split_by_known(every, expected)
     columns = np.array(layout.samples, int)[is_known]
     _check_size(file.path, (layout.stated_rows or 0) * len(columns))
     names = _distinct([layout.names[i] or f"COLUMN_{i + 1}" for i in layout.annotations])
 
     def read(rows: Rows) -> tuple[pa.Table, np.ndarray]:
-        rows = rows.without_comments()
-        rows.require_width(len(layout.names))
+        rows = file.records(rows, len(layout.names))
         lines = pa.array(rows.lines).cast(pa.string())
         labels = {"FEATURE": lines if layout.feature is None else rows.column(layout.feature)}
         labels |= {name: rows.column(i) for name, i in zip(names, layout.annotations)}
-        return pa.table(labels), _values(file, rows, columns, layout.names)
+        table, values = pa.table(labels), _values(file, rows, columns, layout.names, expected)
+        check_codes(file.path, table, values, expected)
+        return table, values
 
     parts, features = [], 0
     for part in file.map(read, layout.skip):
@@ -128,9 +162,8 @@ def _read_sample_columns(file: TextFile, layout: MatrixLayout, known: Samples) -
             f"{file.path} states {layout.stated_rows:,} rows on its second line, but holds "
             f"{features:,}. It is cut short, or the count needs correcting."
         )
-    matched, unmatched = (every.take(np.flatnonzero(mask)) for mask in (is_known, ~is_known))
     description = f"matrix, {file.description}, samples in columns"
-    return matrix_source(description, (file.path,), matched, parts, unmatched)
+    return matrix_source(description, (file.path,), matched, parts, unmatched, file.passed_over)
 
 
 def _no_rows_hint(file: TextFile) -> str:
@@ -151,48 +184,70 @@ def _distinct(names: list[str]) -> list[str]:
     return distinct
 
 
-def _read_sample_rows(file: TextFile, known: Samples, id_col: str | None) -> Source:
-    header = find_header(file.head, id_col, known.ids)
+def _read_sample_rows(file: TextFile, expected: Expected) -> Source:
+    known = expected.samples.ids
+    header = find_header(file.head, expected.id_col, known)
     names = header.names or [f"COLUMN_{i + 1}" for i in range(header.width)]
-    body = file.head[header.skip :].without_comments()
-    body.require_width(header.width)
-    iid = header.iid
-    others = np.array(
-        [i for i, name in enumerate(names) if name and i not in (iid, header.fid)], int
-    )
-    columns = _numeric_columns(body[:200], others)
-    note_text_columns(file.path, [names[i] for i in np.setdiff1d(others, columns)])
+    columns = _feature_columns(file, header, names, expected)
 
     def read(rows: Rows) -> tuple[pa.Array, pa.Array, np.ndarray]:
-        rows = rows.without_comments()
-        rows.require_width(header.width)
-        ids = rows.column(iid)
-        values = _values(file, rows[index_in(ids, known.ids) >= 0], columns, names)
+        rows = file.records(rows, header.width, known)
+        ids = rows.column(header.iid)
+        values = _values(file, rows[index_in(ids, known) >= 0], columns, names, expected)
         return ids, rows.column(header.fid or 0), values
 
     parts, size = [], 0
-    for part in file.map(read, header.skip):
+    for part in file.map(read, header.skip, header.above):
         parts.append(part)
         _check_size(file.path, size := size + part[2].size)
     ids, families, values = zip(*parts)
     fids = None if header.fid is None else pa.concat_arrays(families)
     every = Samples.of(file.path, pa.concat_arrays(ids), fids)
-    is_known = index_in(every.ids, known.ids) >= 0
-    matched, unmatched = (every.take(np.flatnonzero(mask)) for mask in (is_known, ~is_known))
+    _, matched, unmatched = split_by_known(every, expected)
     labels = pa.table({"FEATURE": pa.array([names[i] for i in columns], pa.string())})
     matrix = np.concatenate([part.T for part in values], 1, np.empty((len(columns), len(matched))))
+    check_codes(file.path, labels, matrix, expected)
     description = f"matrix, {file.description}, samples in rows"
-    return matrix_source(description, (file.path,), matched, [(labels, matrix)], unmatched)
-
-
-def _numeric_columns(body: Rows, columns: np.ndarray) -> np.ndarray:
-    numeric, text = (
-        kind.reshape(len(body), len(columns)).sum(axis=0)
-        for kind in cell_kinds(body.block(columns))
+    return matrix_source(
+        description, (file.path,), matched, [(labels, matrix)], unmatched, file.passed_over
     )
-    return columns[(numeric > 0) | (text == 0)]
 
 
-def note_text_columns(origin: str, names: list[str]) -> None:
-    if names:
-        log.info(f"{origin}: columns of text are not features: {listing(names)}")
+def _feature_columns(
+    file: TextFile, header: Header, names: list[str], expected: Expected
+) -> np.ndarray:
+    body = file.head[header.skip :].without_remarks()[:TYPED_ROWS]
+    body.require_width(header.width)
+    file.pass_over(TITLES, header.titles)
+    file.pass_over(UNNAMED, count_unnamed(body, header))
+    named = np.array(
+        [i for i, n in enumerate(names) if n and i not in (header.iid, header.fid)], int
+    )
+    # A column with a number in it needs no closer look, and most have one.
+    numeric = cell_kinds(body.block(named), expected.missing)[0].reshape(len(body), len(named))
+    doubtful = {names[i]: body.column(i) for i in named[~numeric.any(axis=0)].tolist()}
+    others = not_features(file.path, names, doubtful, expected, file.passed_over)
+    columns = np.array([i for i in named.tolist() if names[i] not in others], int)
+    if doubtful and not len(columns):
+        raise letters_error(file.path, str(list(doubtful.values())[-1][0]))
+    return columns
+
+
+def not_features(
+    origin: str,
+    names: list[str],
+    doubtful: dict[str, pa.Array],
+    expected: Expected,
+    passed_over: Counter[str],
+) -> set[str]:
+    """The columns that describe samples in rows: text, and the pedigree of PLINK's .raw."""
+    others = {
+        n for n, cells in doubtful.items() if not may_be_measurements(cells, expected.missing)
+    }
+    others -= expected.features
+    if {"PAT", "MAT"} <= set(names):
+        others |= {*PEDIGREE_COLUMNS, "PHENOTYPE"}
+    if listed := [name for name in names if name in others]:
+        log.info(f"{origin}: these columns are not features: {listing(listed)}")
+        passed_over["columns that describe a matrix's samples"] += len(listed)
+    return others

@@ -2,31 +2,71 @@
 
 A few rules serve every layout:
 - the header is the row that holds the sample IDs;
-- a column that is no sample annotates the features if it holds text or has an annotation's name;
+- a column that is no known sample annotates the features if it has an annotation's name, or holds
+  text that cannot be someone's measurements;
 - rows under the header that describe samples end where GCT's counts say, or at a row that names
   the annotation columns, or at the first row of numbers.
 """
 
+import functools
 import itertools
 import re
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sqlr_cli.errors import InputError
 from sqlr_cli.readers.headers import aligned_names, are_integers, count_known, is_row_count
-from sqlr_cli.readers.numbers import numeric_share
-from sqlr_cli.readers.samples import index_in
+from sqlr_cli.readers.missing import MissingCodes
+from sqlr_cli.readers.numbers import as_mask, cell_kinds, numeric_share
+from sqlr_cli.readers.samples import Samples, id_form, index_in
 from sqlr_cli.readers.text import HEAD_ROWS, Rows
 
 _CHROMOSOME_NAMES = {"chr", "chrom", "chromosome", "seqname", "seqnames"}
 _NUMERIC_ANNOTATIONS = _CHROMOSOME_NAMES | {
     "start", "end", "stop", "pos", "position", "bp", "length", "width", "strand", "score",
-    "chromstart", "chromend", "entrez", "entrezid", "geneid", "genelength", "locuslink",
+    "chromstart", "chromend", "entrez", "entrezid", "geneid", "genelength", "locuslink", "cm",
 }  # fmt: skip
+_OUT_OF_RANGE = r"(?i)^\s*([<>≤≥]|(below|above)\b|(b?l?lo[dq]|b[dl][lq]|n\.?d\.?)\s*$)"
 _MAX_SAMPLE_ROWS = 60
-_TYPED_ROWS = 200  # a column's kind is judged on these
+_MAX_NUMBER_ROWS_ABOVE = 5  # ages or batches; more are features, in a file that was sorted whole
+_MAX_CODES = 3  # different texts among someone's measurements
+TYPED_ROWS = 200  # a column's kind is judged on these
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What is known of a matrix before it is read. `features` are those that options name."""
+
+    samples: Samples
+    missing: MissingCodes
+    features: frozenset[str] = frozenset()
+    id_col: str | None = None
+    orientation: str | None = None
+    checks_codes: bool = True
+
+    @functools.cached_property
+    def _id_forms(self) -> set[str]:
+        return set(map(id_form, self.samples.ids.to_pylist()))
+
+    def is_annotation(self, name: str, cells: pa.Array) -> bool:
+        """Whether a column that is no known sample describes the features.
+
+        Annotations reach the results, so in doubt it is a sample who has no trait.
+        """
+        if name != id_form(name) and id_form(name) in self._id_forms:
+            return False
+        return names_annotation(name) or not may_be_measurements(cells, self.missing)
+
+
+def may_be_measurements(cells: pa.Array, missing: MissingCodes) -> bool:
+    """Numbers and marks such as <LOD: mostly, or beside only a few different words."""
+    numeric, text = cell_kinds(cells, missing)
+    marks = text & as_mask(pc.match_substring_regex(cells, _OUT_OF_RANGE))
+    measured, words = np.count_nonzero(numeric | marks), cells.filter(text & ~marks)
+    return measured >= len(words) or (measured > 0 and len(words.unique()) <= _MAX_CODES)
 
 
 @dataclass(frozen=True)
@@ -58,34 +98,51 @@ def find_id_row(head: Rows, known: pa.Array) -> tuple[int, int]:
 
 def count_ids_down(head: Rows, header: int, known: pa.Array) -> int:
     """The most sample IDs in a leading column. One that is headed by a sample holds its values."""
-    of_sample = index_in(pa.array(head.row(header)[:3]), known) >= 0
+    row = head.row(header)
+    # FID and IID alone make no header of samples.
+    of_sample = (index_in(pa.array(row[:3]), known) >= 0) & (count_known(row[2:], known) > 0)
     columns = [0, *(i for i in range(1, len(of_sample)) if not of_sample[i])]
     return max(count_known(head[head.widths > i].column(i), known) for i in columns)
 
 
-def find_layout(head: Rows, header: int, known: pa.Array) -> MatrixLayout:
+def find_layout(head: Rows, header: int, expected: Expected) -> MatrixLayout:
     names = aligned_names(head, header)
-    is_known = index_in(pa.array(names), known) >= 0
+    is_known = index_in(pa.array(names), expected.samples.ids) >= 0
     stated_rows, row_annotations, sample_rows = _gct_counts(head)
     skip = header + 1 + sample_rows
+    _check_nothing_above(head, header, len(names), np.flatnonzero(is_known))
     if stated_rows is None:
-        skip, names = _skip_sample_rows(head, skip, names, np.flatnonzero(is_known))
-    body = head[skip:].without_comments()
-    body = body[:: max(1, len(body) // _TYPED_ROWS)]
+        skip, names = _skip_sample_rows(head, skip, names, np.flatnonzero(is_known), expected)
+    body = head[skip:].without_remarks()
+    body = body[:: max(1, len(body) // TYPED_ROWS)]
     body.require_width(len(names))
+    first_sample = np.argmax(is_known) if is_known.any() else len(names)
     labels = [
         i
         for i in np.flatnonzero(~is_known).tolist()
-        if i <= row_annotations or _is_annotation(names[i], body.column(i))
+        if i <= row_annotations
+        or (not names[i] and (i < first_sample or not any(body.column(i).to_pylist())))
+        or expected.is_annotation(names[i], body.column(i))
     ]
     samples = sorted(set(range(len(names))) - set(labels))
     labels = [i for i in labels if names[i] or i == 0 or any(body.column(i).to_pylist())]
     # R and pandas put row numbers first. With gaps they may mean something, and are kept.
     numbered = len(labels) > 1 and labels[0] == 0 and not names[0] and are_integers(body.column(0))
-    feature = _feature_column(names, labels[numbered:])
+    feature = _feature_column(names, labels[numbered:], body)
     labels = labels[numbered and is_row_count(head[skip:][:20].column(0)) :]
     annotations = [i for i in labels if i != feature]
     return MatrixLayout(names, skip, feature, annotations, samples, stated_rows)
+
+
+def _check_nothing_above(head: Rows, header: int, width: int, samples: np.ndarray) -> None:
+    above = head[:header]
+    above = above[above.widths == width]
+    numeric = cell_kinds(above.block(samples))[0].reshape(len(above), len(samples))
+    if np.count_nonzero(2 * numeric.sum(axis=1) > len(samples)) > _MAX_NUMBER_ROWS_ABOVE:
+        raise InputError(
+            f"{head.path}: the sample IDs are on line {head.lines[header]}, below rows of values. "
+            "Move that line to the top."
+        )
 
 
 def _gct_counts(head: Rows) -> tuple[int | None, int, int]:
@@ -101,25 +158,35 @@ def _gct_counts(head: Rows) -> tuple[int | None, int, int]:
 
 
 def _skip_sample_rows(
-    head: Rows, start: int, names: list[str], samples: np.ndarray
+    head: Rows, start: int, names: list[str], samples: np.ndarray, expected: Expected
 ) -> tuple[int, list[str]]:
     """Where the values start, and the column names, which a later row may complete."""
     unnamed = list(itertools.takewhile(lambda i: not names[i], range(1, len(names))))
     skip = start
     for index in range(start, min(len(head), start + _MAX_SAMPLE_ROWS)):
         row = head.row(index)
-        if len(row) < len(names):
+        if len(row) < len(names) or row[0] in expected.features:
             break
-        share = numeric_share([row[i] for i in samples])
+        cells = pa.array([row[i] for i in samples], pa.string())
+        share = numeric_share(cells, expected.missing)
         if any(row[i] for i in unnamed):
             if share > 0 or not all(row[i] for i in unnamed):
                 break
             return index + 1, row[: len(unnamed) + 1] + names[len(unnamed) + 1 :]
-        if share == 0 and skip == index:
+        if skip == index and not may_be_measurements(cells, expected.missing) and share == 0:
             skip += 1
         elif not unnamed:
             break
+    if skip > start and skip == min(len(head), start + _MAX_SAMPLE_ROWS):
+        raise letters_error(head.path, head.row(skip - 1)[samples[0]])
     return skip, names
+
+
+def letters_error(origin: str, example: str) -> InputError:
+    return InputError(
+        f"{origin}: the cells are letters or other text, such as '{example[:20]}', not numbers. "
+        "Convert genotypes to VCF, for instance with TASSEL, or to allele counts."
+    )
 
 
 def _plain(name: str) -> str:
@@ -131,12 +198,9 @@ def names_annotation(name: str) -> bool:
     return _plain(name) in _NUMERIC_ANNOTATIONS or bool(re.search(r"(?i)(probe|gene|^|_)id$", name))
 
 
-def _is_annotation(name: str, cells: pa.Array) -> bool:
-    return not name or names_annotation(name) or numeric_share(cells) < 0.5
-
-
-def _feature_column(names: list[str], labels: list[int]) -> int | None:
-    """The first label, but the fourth after a BED file's chromosome, start and end."""
-    if len(labels) > 3 and _plain(names[labels[0]]) in _CHROMOSOME_NAMES:
-        return labels[3]
+def _feature_column(names: list[str], labels: list[int], body: Rows) -> int | None:
+    """The first label that is no part of a place: a chromosome and the positions after it."""
+    if len(labels) > 1 and _plain(names[labels[0]]) in _CHROMOSOME_NAMES:
+        later = (i for i in labels[1:3] if not are_integers(body.column(i)))
+        return next(later, labels[3 if len(labels) > 3 else 0])
     return labels[0] if labels else None

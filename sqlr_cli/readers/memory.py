@@ -1,5 +1,7 @@
 """Features that are already in memory: DataFrames, and the arrays of pandas-plink."""
 
+import functools
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,55 +11,103 @@ import pyarrow as pa
 from sqlr_cli.errors import InputError
 from sqlr_cli.readers import dosages
 from sqlr_cli.readers.headers import count_known
-from sqlr_cli.readers.matrix import matrix_source, note_text_columns, samples_are_columns
-from sqlr_cli.readers.matrix_layout import names_annotation
-from sqlr_cli.readers.numbers import numeric_share
+from sqlr_cli.readers.matrix import (
+    check_codes,
+    matrix_source,
+    not_features,
+    samples_are_columns,
+    split_by_known,
+)
+from sqlr_cli.readers.matrix_layout import Expected, names_annotation
+from sqlr_cli.readers.missing import USUAL_CODES, MissingCodes
+from sqlr_cli.readers.numbers import parse_numbers
 from sqlr_cli.readers.samples import Samples, index_in
 from sqlr_cli.readers.selection import Selection
-from sqlr_cli.readers.source import ROW, Catalogue, HeldBlock, Source
+from sqlr_cli.readers.source import ROW, Batch, Catalogue, HeldBlock, Source
 from sqlr_cli.readers.tables import Table, frame_samples, frame_text
-from sqlr_cli.readers.variants import VARIANT, batch_size, numbered, slices, variant_labels
+from sqlr_cli.readers.variants import (
+    VARIANT,
+    batch_size,
+    excerpts_by,
+    numbered,
+    slices,
+    spread_over_contigs,
+    variant_labels,
+)
+
+_ORIGIN = "the expr table"
 
 
-def open_frame(frame: Any, known: Samples, id_col: str | None, orientation: str | None) -> Source:
+def open_frame(frame: Any, expected: Expected) -> Source:
     """A DataFrame of values, with sample IDs as its column names, or as its index or ID columns."""
-    origin = "the expr table"
     if getattr(frame, "ndim", 0) != 2 or not hasattr(frame, "select_dtypes"):
         raise InputError("expr must be a path or a pandas DataFrame that is labelled by sample ID.")
-    across = Samples.of(origin, [str(name) for name in frame.columns])
-    in_columns = count_known(across.ids, known.ids)
-    is_numbered = frame.index.name is None and frame.index.dtype.kind in "iu"
-    if in_columns and is_numbered and orientation != "rows":
+    known, passed_over = expected.samples.ids, Counter[str]()
+    in_columns = count_known([str(name) for name in frame.columns], known)
+    if in_columns and _is_numbered(frame) and expected.orientation != "rows":
         in_rows = 0
     else:
-        down, rest = frame_samples(frame, id_col, origin)
-        in_rows = count_known(down.ids, known.ids)
-    if samples_are_columns(origin, in_columns, in_rows, orientation):
-        is_sample = index_in(across.ids, known.ids) >= 0
-        is_sample |= [
-            d.kind in "fiub" and not names_annotation(str(n)) for n, d in frame.dtypes.items()
-        ]
-        labels = {str(name): frame_text(cells) for name, cells in frame.loc[:, ~is_sample].items()}
-        names = labels.pop(next(iter(labels))) if labels and is_numbered else None
-        labels = {"FEATURE": names or frame_text(frame.index.to_series()), **labels}
-        samples, values = across.take(np.flatnonzero(is_sample)), frame.loc[:, is_sample]
+        every, rest = frame_samples(frame, expected.id_col, _ORIGIN)
+        in_rows = count_known(every.ids, known)
+    if samples_are_columns(_ORIGIN, in_columns, in_rows, expected.orientation):
+        labels, values = _without_annotations(frame, expected)
+        every = Samples.of(_ORIGIN, [str(name) for name in values.columns])
+        is_known, matched, unmatched = split_by_known(every, expected)
+        matrix = _as_floats(values.loc[:, is_known], _ORIGIN, expected.missing)
     else:
-        is_text = [
-            c.dtype.kind not in "fiub" and numeric_share(frame_text(c)) == 0
-            for _, c in rest.items()
-        ]
-        note_text_columns(origin, [str(name) for name in rest.columns[is_text]])
-        samples, values = down, rest.loc[:, ~np.array(is_text, bool)].T
-        labels = {"FEATURE": frame_text(values.index.to_series())}
-    matrix = np.ascontiguousarray(_as_floats(values, origin))
-    return matrix_source("matrix in memory", (), samples, [(pa.table(labels), matrix)])
+        names = [str(name) for name in rest.columns]
+        texts = {str(name): frame_text(c) for name, c in rest.loc[:, ~_is_numeric(rest)].items()}
+        others = not_features(_ORIGIN, names, texts, expected, passed_over)
+        is_known, matched, unmatched = split_by_known(every, expected)
+        values = rest.loc[is_known, [name not in others for name in names]]
+        labels = pa.table({"FEATURE": frame_text(values.columns.to_series())})
+        matrix = _as_floats(values, _ORIGIN, expected.missing).T
+    matrix = np.ascontiguousarray(matrix)
+    check_codes(_ORIGIN, labels, matrix, expected)
+    return matrix_source(
+        "matrix in memory", (), matched, [(labels, matrix)], unmatched, passed_over
+    )
 
 
-def _as_floats(frame: Any, origin: str) -> np.ndarray:
-    try:
-        return frame.to_numpy(float, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{origin} holds a value that is not a number ({error}).") from error
+def _is_numbered(frame: Any) -> bool:
+    return frame.index.name is None and frame.index.dtype.kind in "iu"
+
+
+def _is_numeric(frame: Any) -> np.ndarray:
+    return np.array([dtype.kind in "fiub" for dtype in frame.dtypes], bool)
+
+
+def _without_annotations(frame: Any, expected: Expected) -> tuple[pa.Table, Any]:
+    """The labels of features in rows, and the columns of samples."""
+    names, is_numeric = [str(name) for name in frame.columns], _is_numeric(frame)
+    is_label = index_in(pa.array(names, pa.string()), expected.samples.ids) < 0
+    for i in np.flatnonzero(is_label).tolist():
+        is_label[i] = (
+            names_annotation(names[i])
+            if is_numeric[i]
+            else expected.is_annotation(names[i], frame_text(frame.iloc[:, i]))
+        )
+    labels = {str(name): frame_text(cells) for name, cells in frame.loc[:, is_label].items()}
+    features = labels.pop(next(iter(labels))) if labels and _is_numbered(frame) else None
+    labels = {"FEATURE": features or frame_text(frame.index.to_series()), **labels}
+    return pa.table(labels), frame.loc[:, ~is_label]
+
+
+def _as_floats(frame: Any, origin: str, missing: MissingCodes = USUAL_CODES) -> np.ndarray:
+    """Columns of another type are read as a file's text is."""
+    if (is_numeric := _is_numeric(frame)).all():
+        return missing.as_nans(frame.to_numpy(float, na_value=np.nan))
+    values = np.empty(frame.shape)
+    values[:, is_numeric] = _as_floats(frame.loc[:, is_numeric], origin, missing)
+    for i in np.flatnonzero(~is_numeric).tolist():
+        values[:, i] = _parsed(frame.iloc[:, i], origin, missing)
+    return values
+
+
+def _parsed(column: Any, origin: str, missing: MissingCodes) -> np.ndarray:
+    return parse_numbers(
+        frame_text(column), lambda row: f"{origin}, row {row + 1}, {column.name}", missing=missing
+    )
 
 
 def open_genotypes(genotypes: Any) -> Source:
@@ -98,14 +148,19 @@ def _genotype_source(
             raise InputError("the genotypes must lie from 0 to 2, with NaN for a missing call.")
         yield part.append_column(ROW, part[VARIANT]), block
 
+    def decode(part: pa.Table) -> Iterator[Batch]:
+        return dosages.as_batches(pieces(part), n)
+
     def catalogue(selection: Selection) -> Catalogue:
         """Packs the calls now, a batch at a time: a lazy array cannot go to a worker."""
         found = Catalogue()
         chosen = next(numbered([labels]))
+        spread = slices(spread_over_contigs(chosen, n), batch_size(n))
+        found.excerpts += [functools.partial(excerpts_by, decode, part) for part in spread]
         chosen = chosen.take(selection.rows(chosen, found.lost))
         found.chromosomes.update(selection.genome.canonical_column(chosen["CHR"])[0].tolist())
         for part in slices(chosen, batch_size(n)):
-            found.blocks.append(HeldBlock(tuple(dosages.as_batches(pieces(part), n))))
+            found.blocks.append(HeldBlock(tuple(decode(part))))
         return found
 
     return Source("genotypes in memory", (), samples, catalogue, sample_table=table)

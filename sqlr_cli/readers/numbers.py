@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sqlr_cli.errors import InputError
+from sqlr_cli.readers.missing import USUAL_CODES, MissingCodes
 
-MISSING_TEXTS = ["", ".", "na", "nan", "-nan", "n/a", "#n/a", "<na>", "null"]
 _NUMBER = r"^[+-]?((\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(%s\d{3})+"
 
@@ -19,36 +19,42 @@ def as_mask(flags: pa.Array) -> np.ndarray:
     return pc.fill_null(flags, False).to_numpy(zero_copy_only=False)
 
 
-def blank_to_null(cells: pa.Array) -> pa.Array:
-    """Trim the cells, and make every spelling of a missing value null."""
-    cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(MISSING_TEXTS)), None, cells)
-
-
-def cell_kinds(cells: pa.Array | list[str]) -> tuple[np.ndarray, np.ndarray]:
+def cell_kinds(
+    cells: pa.Array | list[str], missing: MissingCodes = USUAL_CODES
+) -> tuple[np.ndarray, np.ndarray]:
     """Which cells look like numbers, and which hold other text. Missing cells are neither."""
-    numeric = pc.match_substring_regex(blank_to_null(pa.array(cells, pa.string())), _NUMBER)
+    numeric = pc.match_substring_regex(missing.as_nulls(pa.array(cells, pa.string())), _NUMBER)
     return as_mask(numeric), as_mask(pc.invert(numeric))
 
 
-def numeric_share(cells: pa.Array | list[str]) -> float:
+def numeric_share(cells: pa.Array | list[str], missing: MissingCodes = USUAL_CODES) -> float:
     """The share of the cells present that look like numbers; NaN when none is present."""
-    numeric, text = (np.count_nonzero(kind) for kind in cell_kinds(cells))
+    numeric, text = (np.count_nonzero(kind) for kind in cell_kinds(cells, missing))
     return numeric / (numeric + text) if numeric + text else np.nan
 
 
-def parse_numbers(cells: pa.Array, locate: Locate, decimal_comma: bool = False) -> np.ndarray:
-    """Floats, NaN where missing. `decimal_comma` settles whether 1,234 is a fraction."""
+def parse_numbers(
+    cells: pa.Array,
+    locate: Locate,
+    decimal_comma: bool = False,
+    missing: MissingCodes | None = None,
+) -> np.ndarray:
+    """Floats, NaN where missing. `decimal_comma` settles whether 1,234 is a fraction.
+
+    `missing` is given for the files that --missing-code applies to.
+    """
+    codes = missing or USUAL_CODES
     readings: list[Callable[[pa.Array], pa.Array]] = [
         lambda texts: texts,
-        blank_to_null,
+        codes.as_nulls,
         lambda texts: _with_decimal_points(texts, locate, decimal_comma),
     ]
     for reading in readings:
         cells = reading(cells)
         if (numbers := plain_numbers(cells)) is not None:
-            return numbers
-    raise _not_a_number(cells, locate)
+            return codes.as_nans(numbers)
+    advice = ", or name it with --missing-code if it marks a missing value" if missing else ""
+    raise _not_a_number(cells, locate, advice)
 
 
 def plain_numbers(cells: pa.Array) -> np.ndarray | None:
@@ -80,11 +86,11 @@ def _with_decimal_points(cells: pa.Array, locate: Locate, decimal_comma: bool) -
     )
 
 
-def _not_a_number(cells: pa.Array, locate: Locate) -> InputError:
+def _not_a_number(cells: pa.Array, locate: Locate, advice: str) -> InputError:
     suspects = cell_kinds(cells)[1]
     index = int(np.argmax(suspects))
     if not suspects.any():
         index = next(i for i in range(len(cells)) if plain_numbers(cells.slice(i, 1)) is None)
     return InputError(
-        f"{locate(index)}: '{str(cells[index])[:60]}' is not a number. Correct it, or write NA."
+        f"{locate(index)}: '{str(cells[index])[:60]}' is not a number. Correct it{advice}."
     )

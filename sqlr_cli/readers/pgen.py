@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 
 from sqlr_cli.errors import InputError, import_extra
 from sqlr_cli.readers import dosages
+from sqlr_cli.readers.chromosomes import stated_autosomes
 from sqlr_cli.readers.libraries import OPEN_FILES, blaming, identity
 from sqlr_cli.readers.numbers import as_mask
 from sqlr_cli.readers.opened import require_file
-from sqlr_cli.readers.plink_text import fileset, read_sample_file, read_variant_file
+from sqlr_cli.readers.plink_text import fileset, header_lines, read_sample_file, read_variant_file
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import Batch, Catalogue, Source
 from sqlr_cli.readers.variants import (
@@ -28,16 +29,20 @@ from sqlr_cli.readers.variants import (
     slices,
 )
 
+_HEADER_BYTES = 12
+_MODES_WITH_INDEX = (0x20, 0x21)  # whose header is in a .pgi file
+_MODES_WITH_TYPES = (0x10, 0x11, 0x30, 0x31)  # whose records each have a type
+
 
 def open_pgen(prefix: str) -> Source:
     pgen, pvar, psam = fileset(prefix, ".pgen", ".pvar", ".psam")
     import_extra("pgenlib", "pgen", "--pfile")
-    require_file(pgen)
+    header = _read_header(pgen)
     table = read_sample_file(psam)
     n = len(table.samples)
 
     def catalogue(selection: Selection) -> Catalogue:
-        file = _Pgen(os.path.abspath(pgen), n)
+        file = _Pgen(os.path.abspath(pgen), header, n)
         chunks = map(file.register, numbered(read_variant_file(pvar)))
         found = catalogue_variants(chunks, selection, file.decode, n, batches_per_block=2)
         file.check_counts(pvar, psam)
@@ -45,8 +50,19 @@ def open_pgen(prefix: str) -> Source:
 
     return Source(
         "PLINK 2 .pgen", (pgen, pvar, psam), table.samples, catalogue, sample_table=table,
+        autosomes=stated_autosomes(header_lines(pvar)), passed_over=table.passed_over,
         seconds_per_value=1e-9,
     )  # fmt: skip
+
+
+def _read_header(path: str) -> bytes:
+    """Its first bytes: the magic number, the mode, the two counts and a byte of flags."""
+    require_file(path)
+    with open(path, "rb") as file:
+        header = file.read(_HEADER_BYTES)
+    if len(header) < 3 or not header.startswith(b"\x6c\x1b"):
+        raise InputError(f"{path} is not a .pgen file: it does not start with the bytes 6c 1b.")
+    return _read_header(f"{path}.pgi") if header[2] in _MODES_WITH_INDEX else header
 
 
 @dataclass
@@ -54,6 +70,7 @@ class _Pgen:
     """pgenlib must be told the number of variants, and of each one's alleles."""
 
     path: str
+    header: bytes
     samples: int
     variants: int = 0
     multiallelic: list[np.ndarray] = field(default_factory=list)  # rows of (variant, alleles)
@@ -66,14 +83,9 @@ class _Pgen:
             self.multiallelic.append(np.c_[labels[VARIANT].to_numpy(), commas + 2][commas > 0])
         return by_allele(labels)
 
-    def _header(self) -> bytes:
-        with open(self.path, "rb") as file:
-            return file.read(12)
-
     def check_counts(self, pvar: str, psam: str) -> None:
-        header = self._header()
-        if len(header) == 12 and header[:2] == b"\x6c\x1b" and header[2] > 1:
-            variants, samples = np.frombuffer(header[3:11], "<u4")
+        if len(self.header) == _HEADER_BYTES and self.header[2] > 1:
+            variants, samples = np.frombuffer(self.header[3:11], "<u4")
             if (variants, samples) != (self.variants, self.samples):
                 raise InputError(
                     f"{self.path} holds {variants:,} variants and {samples:,} samples, but {pvar} "
@@ -83,8 +95,8 @@ class _Pgen:
 
     def _may_hold_dosages(self) -> bool:
         """The header says when every record's type fits in four bits, which dosages do not."""
-        header = self._header()
-        return header[2] > 2 and not (header[2] in (0x10, 0x11) and header[11] & 15 < 4)
+        mode = self.header[2]
+        return mode > 2 and not (mode in _MODES_WITH_TYPES and self.header[11] & 15 < 4)
 
     def decode(self, labels: pa.Table) -> Iterator[Batch]:
         with blaming(self.path):

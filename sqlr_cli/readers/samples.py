@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -114,6 +115,11 @@ def _number(first: Samples, second: Samples) -> list[np.ndarray]:
     """Cached, since a biobank's IDs take a while, and each join asks several times."""
     numbers = pa.concat_arrays(first.comparable_keys(second)).dictionary_encode().indices
     return np.split(numbers.to_numpy(), [len(first)])
+
+
+def id_form(name: str) -> str:
+    """Equal for names that differ only in their numbers."""
+    return re.sub(r"\d+", "\0", name)
 
 
 def is_every_row(rows: np.ndarray, count: int) -> bool:

@@ -33,6 +33,8 @@ class Selection:
         )
 
     def _tests(self, labels: pa.Table) -> Iterator[tuple[str, np.ndarray]]:
+        if name_column(labels) == "SNP":  # as PLINK marks the variants to leave out
+            yield "negative position", labels["BP"].to_numpy() >= 0
         for cause, regions in (("--chr", self.chromosomes), ("--region", self.regions)):
             if regions:
                 yield cause, self._inside(labels, regions)

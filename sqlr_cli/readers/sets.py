@@ -1,7 +1,9 @@
-"""Sets of features: lines of SET FEATURE, or a BED file of named intervals."""
+"""Sets of features: lines of SET FEATURE, a .gmt, or a BED file of named intervals."""
 
+import re
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,15 @@ import pyarrow.compute as pc
 
 from sqlr_cli.errors import InputError
 from sqlr_cli.readers.chromosomes import Genome
+from sqlr_cli.readers.foreign import naming_format
 from sqlr_cli.readers.numbers import as_mask, numeric_share, parse_numbers
 from sqlr_cli.readers.samples import index_in
 from sqlr_cli.readers.selection import name_column
-from sqlr_cli.readers.text import Rows, TextFile
+from sqlr_cli.readers.text import REMARKS, TITLES, Rows, TextFile
 
-_HEADER_WORDS = r"(?i)^(#.*|track|browser)$"
+_BED_REMARK = r"(?i)^(#.*|track|browser)$"
+_MEMBER_HEADINGS = r"(?i)(feature|snp|variant|gene|member|rs)?[ _.]?(id|name|symbol)?s?"
+_TITLE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class Sets:
     owner: np.ndarray
     features: pa.Array | None = None
     intervals: pa.Table | None = None
+    passed_over: Counter[str] = field(default_factory=Counter)
 
     def members(self, labels: pa.Table, genome: Genome) -> list[np.ndarray]:
         """For each set, the rising rows of its features among `labels`."""
@@ -82,28 +88,54 @@ def read_sets(sets: Any) -> Sets:
         return _sets("the sets", owners, features=features)
     if not isinstance(sets, str):
         raise InputError("sets must be a path, or a dict from each set's name to its features.")
-    file = TextFile(sets)
+    with naming_format(sets, "--sets"):
+        is_gmt = re.search(r"(?i)\.gmt(\.\w+)?$", sets)
+        file = TextFile(sets, "\t" if is_gmt else None)
+        table = pa.concat_tables(file.map(_gmt)) if is_gmt else _read_entries(file)
+    owners = table["SET"].combine_chunks()
+    if "CHR" in table.column_names:
+        return _sets(sets, owners, intervals=table, passed_over=file.passed_over)
+    features = table["FEATURE"].combine_chunks()
+    return _sets(sets, owners, features=features, passed_over=file.passed_over)
+
+
+def _gmt(rows: Rows) -> pa.Table:
+    """A set's name, its description, and its features. One without any is still reported."""
+    rows.require_width(2, allow_extra=True)
+    lines = ([cell.strip('"') for cell in rows.row(index)] for index in range(len(rows)))
+    pairs = [(line[0], name) for line in lines for name in [*filter(None, line[2:])] or [""]]
+    owners, features = (pa.array([pair[i] for pair in pairs], pa.string()) for i in (0, 1))
+    return pa.table({"SET": owners, "FEATURE": features})
+
+
+def _read_entries(file: TextFile) -> pa.Table:
     last = file.head.row(len(file.head) - 1)
     is_bed = len(last) >= 3 and numeric_share(last[1:3]) == 1
-    top = [file.head.row(i) for i in range(min(len(file.head), 20))]
-    skip = next((i for i, row in enumerate(top) if _is_entry(row, is_bed)), 0)
-    read = _intervals if is_bed else _pairs
-    table = pa.concat_tables(file.map(lambda rows: read(_without_remarks(rows)), skip))
-    owners = table["SET"].combine_chunks()
+    if not is_bed and len(last) > 2 and all(last[:3]):
+        raise InputError(
+            f"{file.path} has {len(last)} fields on a line. Give SET FEATURE on each line, or a BED "
+            "file of named intervals; a file with a set on each line needs the ending .gmt."
+        )
+    skip = _first_entry(file, is_bed)
+
+    def read(rows: Rows) -> pa.Table:
+        remark = as_mask(pc.match_substring_regex(rows.column(0), _BED_REMARK if is_bed else "^#"))
+        file.pass_over(REMARKS, remark.sum())
+        return (_intervals if is_bed else _pairs)(rows[~remark])
+
+    return pa.concat_tables(file.map(read, skip))
+
+
+def _first_entry(file: TextFile, is_bed: bool) -> int:
+    """Titles are not shaped like the entries, and one header may follow them."""
+    top = [file.head.row(i) for i in range(min(len(file.head), _TITLE_ROWS))]
     if is_bed:
-        return _sets(sets, owners, intervals=table)
-    return _sets(sets, owners, features=table["FEATURE"].combine_chunks())
-
-
-def _is_entry(row: list[str], is_bed: bool) -> bool:
-    if is_bed:
-        return len(row) >= 3 and numeric_share(row[1:3]) == 1
-    second = row[1].lower() if len(row) > 1 else ""
-    return second not in ("", "feature", "snp", "variant", "gene", "id", "member", "rsid")
-
-
-def _without_remarks(rows: Rows) -> Rows:
-    return rows[~as_mask(pc.match_substring_regex(rows.column(0), _HEADER_WORDS))]
+        first = next((i for i, row in enumerate(top) if numeric_share(row[1:3]) == 1), 0)
+        file.pass_over(TITLES, max(first - 1, 0))
+        return first
+    first = next((i for i, row in enumerate(top) if len([*filter(None, row)]) == 2), 0)
+    file.pass_over(TITLES, first)
+    return first + bool(re.fullmatch(_MEMBER_HEADINGS, "".join(top[first][1:2])))
 
 
 def _pairs(rows: Rows) -> pa.Table:

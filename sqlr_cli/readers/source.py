@@ -10,11 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.calls import take_samples
+from sqlr_cli.readers.excerpts import ReadExcerpts
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.tables import Table
 
 ROW = "_ROW"  # a label that rises in file order within a block
+PLOIDY = "_PLOIDY"  # a label of some formats: a variant's highest, and at least 2
 
 
 class Encoding(enum.Enum):
@@ -96,12 +98,16 @@ class HeldBlock:
 
 @dataclass
 class Catalogue:
-    """The selected features of a source. `chromosomes` are those that may occur, canonical."""
+    """The selected features of a source. `chromosomes` are those that may occur, canonical.
+
+    `excerpts` read variants from every contig of the source, selected or not.
+    """
 
     blocks: list[Block] = field(default_factory=list)
     lost: Counter[str] = field(default_factory=Counter)
     chromosomes: set[str] = field(default_factory=set)
     exact: bool = True
+    excerpts: list[ReadExcerpts] = field(default_factory=list)
 
     @property
     def size(self) -> int:
@@ -116,7 +122,8 @@ class Source:
     """An opened input.
 
     `sample_table` holds the sex and the traits that came with the genotypes. `unmatched` are a
-    matrix's samples that were not read because the trait table lacks them.
+    matrix's samples that were not read because the trait table lacks them. `autosomes` is their
+    number, if the file states it.
     """
 
     format: str
@@ -127,4 +134,6 @@ class Source:
     sample_table: Table | None = None
     unmatched: Samples | None = None
     may_join_ids: bool = False
+    autosomes: int | None = None
+    passed_over: Counter[str] = field(default_factory=Counter)
     seconds_per_value: float = 1e-10  # the cost of reading, for forecasts

@@ -2,7 +2,8 @@
 
 import dataclasses
 import os
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,17 +12,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sqlr_cli.errors import InputError
-from sqlr_cli.readers.headers import Header, aligned_names, count_known, find_header
+from sqlr_cli.readers.headers import FACTOR, Header, aligned_names, count_known, find_header
 from sqlr_cli.readers.numbers import Locate, as_mask
 from sqlr_cli.readers.samples import Samples, is_every_row
-from sqlr_cli.readers.text import Rows, TextFile
+from sqlr_cli.readers.text import TITLES, Rows, TextFile
 
-Choose = Callable[[list[str]], list[str]]  # picks the columns to read from a table's names
+UNNAMED = "columns without a name"
+
+# Picks the columns to read from a table's names and their stated types.
+Choose = Callable[[list[str], dict[str, str]], list[str]]
 
 
 @dataclass(frozen=True)
 class Table:
-    """`names` lists every column but the IDs; `columns` holds those that were asked for."""
+    """`names` lists every column but the IDs; `columns` holds those that were asked for.
+
+    `types` are those that the file states, by name.
+    """
 
     samples: Samples
     names: list[str]
@@ -31,7 +38,8 @@ class Table:
     line_word: str = "line"
     decimal_comma: bool = False
     id_name: str = ""
-    factors: frozenset[str] = field(default_factory=frozenset)
+    types: dict[str, str] = field(default_factory=dict)
+    passed_over: Counter[str] = field(default_factory=Counter)
     # The first rows of every column, to say which one holds the IDs when they match nobody.
     preview: dict[str, pa.Array] = field(default_factory=dict)
 
@@ -53,10 +61,14 @@ class Table:
 
 @dataclass(frozen=True)
 class TableReader:
-    """Reads tables about the samples whose IDs are `known`, where those are known yet."""
+    """Reads tables about the samples whose IDs are `known`, where those are known yet.
+
+    Columns without a header are numbered from one past `numbered_after`.
+    """
 
     id_col: str | None = None
     known: pa.Array | None = None
+    numbered_after: int = 0
 
     def read(self, table: Any, choose: Choose, stem: str) -> Table:
         """Read a path or a pandas table. Columns without a header are `stem`1, `stem`2, ..."""
@@ -66,11 +78,17 @@ class TableReader:
         header = find_header(file.head, self.id_col, self.known)
         if (across := self._row_of_ids(file.head, header)) is not None:
             return _read_across(file, across, choose)
-        return read_columns(file, header, choose, stem)
+        others = range(self.numbered_after + 1, self.numbered_after + header.width)
+        return read_columns(file, header, choose, [f"{stem}{k}" for k in others], self.known)
 
     def _row_of_ids(self, head: Rows, header: Header) -> int | None:
         """The header row of a table that has its samples in columns."""
-        if self.known is None or (header.names and header.fid is not None) or header.width < 4:
+        if (
+            self.known is None
+            or (header.names and header.fid is not None)
+            or header.width < 4
+            or header.types
+        ):
             return None
         row = max(header.skip - 1, 0) if header.names else header.skip
         down = count_known(head[head.widths > header.iid].column(header.iid), self.known)
@@ -80,67 +98,96 @@ class TableReader:
         origin = f"the {stem.lower()} table"
         if not hasattr(frame, "reset_index"):
             raise InputError(f"{origin} must be a path, a pandas DataFrame or a pandas Series.")
-        frame = frame.to_frame(frame.name or f"{stem}1") if frame.ndim == 1 else frame
+        frame = (
+            frame.to_frame(frame.name or f"{stem}{self.numbered_after + 1}")
+            if frame.ndim == 1
+            else frame
+        )
         samples, values = frame_samples(frame, self.id_col, origin)
         names = [str(name) for name in values.columns]
-        chosen = {name: values.iloc[:, i] for name, i in _positions(origin, names, choose).items()}
-        factors = frozenset(name for name, cells in chosen.items() if cells.dtype == "category")
+        positions = _positions(origin, names, choose(names, {}))
+        chosen = {name: values.iloc[:, i] for name, i in positions.items()}
+        types = {name: FACTOR for name, cells in chosen.items() if cells.dtype == "category"}
         columns = {name: frame_text(cells) for name, cells in chosen.items()}
         rows = np.arange(1, len(frame) + 1)
         has_id_col = self.id_col in [*frame.columns, *frame.index.names]
         id_name = self.id_col if self.id_col and has_id_col else "IID"
         return Table(
-            samples, names, columns, rows, "in memory", "row", id_name=id_name, factors=factors
+            samples, names, columns, rows, "in memory", "row", id_name=id_name, types=types
         )
 
 
 def read_columns(
-    file: TextFile, header: Header, choose: Choose, stem: str, allow_extra: bool = False
+    file: TextFile,
+    header: Header,
+    choose: Choose,
+    stand_ins: Sequence[str] = (),
+    known: pa.Array | None = None,
 ) -> Table:
+    """`stand_ins` name the columns of a table without a header."""
     others = [i for i in range(header.width) if i not in (header.iid, header.fid)]
     if header.names:
         others = [i for i in others if header.names[i]]
-    names = [header.names[i] if header.names else f"{stem}{k}" for k, i in enumerate(others, 1)]
-    chosen = {name: others[i] for name, i in _positions(file.path, names, choose).items()}
+    names = [header.names[i] if header.names else stand_ins[k] for k, i in enumerate(others)]
+    types = {name: header.types[i] for name, i in zip(names, others) if i < len(header.types)}
+    chosen = {n: others[i] for n, i in _positions(file.path, names, choose(names, types)).items()}
     wanted = [header.iid, header.iid if header.fid is None else header.fid, *chosen.values()]
 
     def pick(rows: Rows) -> tuple[np.ndarray, list[pa.Array]]:
-        rows = rows.without_comments()
-        rows.require_width(header.width, allow_extra)
+        rows = file.records(rows, header.width, known)
         return rows.lines, [rows.column(column) for column in wanted]
 
-    lines, parts = zip(*file.map(pick, header.skip))
+    lines, parts = zip(*file.map(pick, header.skip, header.above))
     ids, families, *cells = (pa.concat_arrays(column) for column in zip(*parts))
     samples = Samples.of(file.path, ids, None if header.fid is None else families)
     top = file.head[header.skip :][:100]
     preview = {name: top[top.widths > i].column(i) for name, i in zip(names[:50], others)}
+    with_id = np.flatnonzero(as_mask(pc.not_equal(ids, "")))
+    file.pass_over(TITLES, header.titles)
+    file.pass_over("rows without an ID", len(ids) - len(with_id))
+    file.pass_over(UNNAMED, count_unnamed(top, header))
     table = Table(
         samples, names, dict(zip(chosen, cells)), np.concatenate(lines), file.description,
-        decimal_comma=file.delimiter == ";", preview=preview,
-        id_name=header.names[header.iid] if header.names else "",
+        decimal_comma=file.delimiter == ";", preview=preview, passed_over=file.passed_over,
+        id_name=header.names[header.iid] if header.names else "", types=types,
     )  # fmt: skip
-    return table.take(np.flatnonzero(as_mask(pc.not_equal(ids, ""))))
+    return table.take(with_id)
+
+
+def every_column(names: list[str], types: dict[str, str]) -> list[str]:
+    return names
+
+
+def no_column(names: list[str], types: dict[str, str]) -> list[str]:
+    return []
+
+
+def count_unnamed(body: Rows, header: Header) -> int:
+    """The columns that hold something, but have no name."""
+    unnamed = (i for i, name in enumerate(header.names) if not name and i != header.iid)
+    return sum(any(body[body.widths > i].column(i).to_pylist()) for i in unnamed)
 
 
 def _read_across(file: TextFile, index: int, choose: Choose) -> Table:
     ids = aligned_names(file.head, index)
 
     def pick(rows: Rows) -> list[list[str]]:
-        rows.require_width(len(ids))
+        rows = file.records(rows, len(ids))
         return [rows.row(i) for i in range(len(rows))]
 
     rows = [row for part in file.map(pick, index + 1) for row in part]
+    file.pass_over(TITLES, index)
     names = [row[0] for row in rows]
-    chosen = _positions(file.path, names, choose)
+    chosen = _positions(file.path, names, choose(names, {}))
     columns = {name: pa.array(rows[i][1 : len(ids)]) for name, i in chosen.items()}
     return Table(
         Samples.of(file.path, ids[1:]), names, columns, np.arange(2, len(ids) + 1),
         f"{file.description}, samples in columns", "column", file.delimiter == ";",
+        passed_over=file.passed_over,
     )  # fmt: skip
 
 
-def _positions(origin: str, names: list[str], choose: Choose) -> dict[str, int]:
-    chosen = choose(names)
+def _positions(origin: str, names: list[str], chosen: list[str]) -> dict[str, int]:
     for name in chosen:
         if names.count(name) > 1:
             raise InputError(f"{origin} has two columns named '{name}'. Rename one.")

@@ -1,14 +1,21 @@
-"""Delimited text and workbooks as rows of text cells. Rows may differ in length."""
+"""Delimited text and workbooks as rows of text cells. Rows may differ in length.
 
+Arrow's string kernels split the text, and the csv module where a quote protects something.
+pyarrow.csv takes neither ragged rows nor runs of spaces, and is slower on a matrix: for 600,000
+cells it needs 22, 53 and 419 ms at 500, 5,000 and 50,000 columns, where the kernels need 12.
+"""
+
+import contextlib
 import csv
 import io
 import itertools
 import os
 import re
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,10 +28,12 @@ from sqlr_cli.threads import map_in_order
 R = TypeVar("R")
 
 WHITESPACE = " "
+REMARKS, TITLES = "lines of remarks", "lines above a header"
 HEAD_ROWS = 300  # a header, and any title above it, must lie within these
 _CHUNK_CHARACTERS = 1 << 22
 _MIN_FIRST_LINES = 20
 _MAX_QUOTED_LINES = 100
+_CODECS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _OPEN = 'a field opens with a quote (") that never closes. Remove or close it.'
 _DELIMITER_NAMES = {"\t": "tabs", ",": "commas", ";": "semicolons", WHITESPACE: "spaces"}
 
@@ -61,9 +70,12 @@ class Rows:
         """These columns' cells, row after row, untrimmed."""
         return self.cells.take((self.starts[:, None] + columns).ravel())
 
-    def without_comments(self) -> "Rows":
+    def without_remarks(self, known: pa.Array | None = None) -> "Rows":
         """Drop the lines that hold a single remark, such as the end mark of a GEO table."""
-        remark = pc.match_substring_regex(self.column(0), "^[#!]").to_numpy(zero_copy_only=False)
+        first = self.column(0)
+        remark = pc.match_substring_regex(first, "^[#!]").to_numpy(zero_copy_only=False)
+        if known is not None and remark.any():
+            remark = remark & ~pc.is_in(first, known).to_numpy(zero_copy_only=False)
         for row in np.flatnonzero(remark):
             remark[row] = not any(self.row(row)[1:])
         return self[~remark]
@@ -82,10 +94,14 @@ class TextFile:
     """A file that is read once, from start to end, so a pipe serves too.
 
     `head` holds its first rows. Without a `delimiter`, it is taken from them and quotes count.
+    `passed_over` counts, by cause, what its reader has made no use of.
     """
 
     def __init__(self, path: str | os.PathLike[str], delimiter: str | None = None) -> None:
         self.path = os.fspath(path)
+        self.allows_extra = False  # fields beyond the header's, as PLINK 2 does in a .psam
+        self.passed_over = Counter[str]()
+        self._counting = threading.Lock()
         self._quotes = delimiter is None
         if self.path.lower().endswith((".xlsx", ".xlsm")):
             self.delimiter = ""
@@ -106,51 +122,79 @@ class TextFile:
         name = _DELIMITER_NAMES.get(self.delimiter, repr(self.delimiter))
         return f"separated by {name}" if self.delimiter else "first sheet of a workbook"
 
-    def map(self, function: Callable[[Rows], R], skip: int = 0) -> Iterator[R]:
-        """Apply `function` to all rows but the first `skip`, a chunk at a time."""
+    def pass_over(self, cause: str, count: int) -> None:
+        with self._counting:
+            self.passed_over[cause] += int(count)
+
+    def records(self, rows: Rows, width: int, known: pa.Array | None = None) -> Rows:
+        """The rows that are no remarks, which must have `width` fields."""
+        kept = rows.without_remarks(known)
+        self.pass_over(REMARKS, len(rows) - len(kept))
+        kept.require_width(width, self.allows_extra)
+        if self.allows_extra:
+            self.pass_over("fields beyond a header's", np.sum(kept.widths - width))
+        return kept
+
+    def map(
+        self, function: Callable[[Rows], R], skip: int = 0, above: Sequence[int] = ()
+    ) -> Iterator[R]:
+        """Apply `function` to the rows `above` and those from `skip` on, a chunk at a time."""
+        first = self.head[np.r_[np.array(above, int), skip : len(self.head)]]
 
         def apply(chunk: tuple[str, int] | None) -> R:
-            return function(self.head[skip:] if chunk is None else self._split(*chunk))
+            return function(first if chunk is None else self._split(*chunk))
 
         return map_in_order(apply, itertools.chain([None], self._chunks))
 
     def _split(self, text: str, first_line: int) -> Rows:
-        if self._quotes and '"' in text:
-            if '"' in (plain := _without_idle_quotes(text, self.delimiter)):
-                return _split_quoted(self.path, text, first_line, self.delimiter)
-            text = plain
+        quotes = text.count('"') if self._quotes and '"' in text else 0
         lines = pc.split_pattern(pa.array([text]), "\n").values
-        filled = pc.binary_length(pc.ascii_trim(lines, self.delimiter + " \t\x1a")).to_numpy() > 0
+        blank = self.delimiter + " \t\x1a" + '"' * bool(quotes)
+        filled = pc.binary_length(pc.ascii_trim(lines, blank)).to_numpy() > 0
         if self.delimiter == WHITESPACE:
-            rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
+            cells = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
         else:
-            rows = pc.split_pattern(lines, self.delimiter)
-        return Rows.of(self.path, rows, np.arange(len(lines)) + first_line)[filled]
+            cells = pc.split_pattern(lines, self.delimiter)
+        if quotes:
+            # R quotes every name. Where that is all, this is 3 to 8 times faster than csv.
+            if 2 * _count_enclosed(cells.values) != quotes:
+                return _split_quoted(self.path, text, first_line, self.delimiter)
+            cells = pa.ListArray.from_arrays(cells.offsets, pc.ascii_trim(cells.values, '"'))
+        return Rows.of(self.path, cells, np.arange(len(lines)) + first_line)[filled]
+
+
+def _count_enclosed(cells: pa.Array) -> int:
+    opened = cells.filter(pc.starts_with(cells, '"'))
+    return pc.and_(pc.ends_with(opened, '"'), pc.not_equal(opened, '"')).true_count
+
+
+@contextlib.contextmanager
+def opened_text(path: str) -> Iterator[TextIO]:
+    require_file(path)
+    try:
+        with open(path, "rb") as raw:
+            stream = pa.input_stream(raw, _CODECS.get(os.path.splitext(path)[1].lower()))
+            # A stray byte in another encoding stays distinct, and harms no other column.
+            yield io.TextIOWrapper(stream, "utf-8-sig", errors="backslashreplace")
+    except (OSError, pa.ArrowException) as error:
+        reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+        raise InputError(f"{path} cannot be read: {reason}.") from error
 
 
 def _read_chunks(path: str, quotes: bool) -> Iterator[tuple[str, int]]:
     """Whole lines of text, and the number of the first."""
-    require_file(path)
-    codec = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
     line = 1
-    try:
-        with open(path, "rb") as raw:
-            stream = pa.input_stream(raw, compression=codec.get(os.path.splitext(path)[1].lower()))
-            # A stray byte in another encoding stays distinct, and harms no other column.
-            file = io.TextIOWrapper(stream, "utf-8-sig", errors="backslashreplace")
-            while text := file.read(_CHUNK_CHARACTERS):
-                if "\0" in text:
-                    raise InputError(
-                        f"{path} is not UTF-8 text: it is UTF-16, binary, or compressed without "
-                        "the ending .gz, .bz2 or .zst. Save it as UTF-8 text, or rename it."
-                    )
-                text += "".join(itertools.islice(file, _MIN_FIRST_LINES if line == 1 else 1))
-                text += _rest_of_quoted_cell(file) if quotes and _in_quotes(text) else ""
-                yield text, line
-                line += text.count("\n")
-    except (OSError, pa.ArrowException) as error:
-        reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-        raise InputError(f"{path} cannot be read: {reason}.") from error
+    with opened_text(path) as file:
+        while text := file.read(_CHUNK_CHARACTERS):
+            if "\0" in text:
+                raise InputError(
+                    f"{path} is not UTF-8 text: it is UTF-16, binary, or compressed without "
+                    "the ending .gz, .bz2 or .zst. Save it as UTF-8 text, or rename it."
+                )
+            text += "".join(itertools.islice(file, _MIN_FIRST_LINES if line == 1 else 1))
+            text += _rest_of_quoted_cell(file) if quotes and _in_quotes(text) else ""
+            yield text, line
+            line += text.count("\n")
 
 
 def _in_quotes(text: str) -> bool:
@@ -182,13 +226,6 @@ def _find_delimiter(text: str) -> str:
             mixed = delimiter not in lines[0] or re.search(r"\d,\d+ +-?\d+,\d", lines[-1])
         return WHITESPACE if even_by_spaces and mixed else delimiter
     return WHITESPACE
-
-
-def _without_idle_quotes(text: str, delimiter: str) -> str:
-    """R quotes every name. Where no quote protects anything, Arrow can split, which is faster."""
-    ends = re.escape(" \t\n" if delimiter == WHITESPACE else delimiter + "\n")
-    content = f'[^"{ends}]' + ("+" if delimiter == WHITESPACE else "*")
-    return re.sub(f'"(?<![^{ends}]")({content})"(?![^{ends}])', r"\1", text)
 
 
 def _split_quoted(path: str, text: str, first_line: int, delimiter: str) -> Rows:

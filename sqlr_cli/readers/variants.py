@@ -1,5 +1,6 @@
 """Variant labels, and their division into blocks, for formats with random access."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sqlr_cli.readers.excerpts import Excerpt, spread_rows
 from sqlr_cli.readers.numbers import as_mask
 from sqlr_cli.readers.selection import Selection
-from sqlr_cli.readers.source import ROW, Batch, Catalogue
+from sqlr_cli.readers.source import PLOIDY, ROW, Batch, Catalogue
 
 VARIANT = "_VARIANT"  # the record's index in its file
 ALLELE = "_ALLELE"  # which of the record's alleles is counted, where the reference is 0
@@ -21,6 +23,8 @@ _LABELS = pa.schema({
 _BATCH_GENOTYPES = 1 << 26
 _MIN_BLOCKS = 16
 _MIN_BLOCK_SIZE = 256
+_MOST_LISTED = 1000  # characters of a site's ALT, beyond which A2 does not repeat them in each row
+_ANY_OTHER = "<*>"
 
 Decode = Callable[[pa.Table], Iterator[Batch]]  # picklable; reads the variants of some labels
 
@@ -45,10 +49,10 @@ def by_allele(sites: pa.Table) -> pa.Table:
     rows = []
     for site in labels.filter(several).to_pylist():
         alleles = [site["A2"], *site["A1"].split(",")]
+        is_short = len(site["A1"]) <= _MOST_LISTED
         for k in range(1, len(alleles)):
-            rows.append(
-                site | {"A1": alleles[k], "A2": ",".join(alleles[:k] + alleles[k + 1 :]), ALLELE: k}
-            )
+            others = alleles[:k] + alleles[k + 1 :] if is_short else [alleles[0], _ANY_OTHER]
+            rows.append(site | {"A1": alleles[k], "A2": ",".join(others), ALLELE: k})
     labels = pa.concat_tables([labels.filter(~several), pa.Table.from_pylist(rows, labels.schema)])
     return labels.take(np.argsort(labels[VARIANT].to_numpy(), kind="stable"))
 
@@ -88,12 +92,18 @@ def catalogue_variants(
     decode: Decode,
     samples: int,
     batches_per_block: int = 4,
+    excerpt: Callable[[pa.Table], Iterator[Excerpt]] | None = None,
 ) -> Catalogue:
-    """Divide the selected variants into blocks of equal size, smaller ones for a small file."""
+    """Divide the selected variants into blocks of equal size, smaller ones for a small file.
+
+    `excerpt` is for a format that says more than `decode` gives.
+    """
     catalogue = Catalogue()
     size = batch_size(samples) * batches_per_block
     waiting = None
+    spread: list[pa.Table] = []
     for labels in chunks:
+        spread.append(spread_over_contigs(labels, samples))
         rows = selection.rows(labels, catalogue.lost)
         labels = labels if len(rows) == len(labels) else labels.take(rows)
         catalogue.chromosomes.update(selection.genome.canonical_column(labels["CHR"])[0].tolist())
@@ -103,10 +113,26 @@ def catalogue_variants(
             catalogue.blocks += [VariantBlock.of(decode, x) for x in slices(waiting[:full], size)]
             waiting = waiting[full:]
     if waiting is not None:
+        chosen = spread_over_contigs(pa.concat_tables(spread), samples)
+        read = excerpt or functools.partial(excerpts_by, decode)
+        catalogue.excerpts.append(functools.partial(read, chosen))
         if not catalogue.blocks:
             size = max(_MIN_BLOCK_SIZE, -(-len(waiting) // _MIN_BLOCKS))
         catalogue.blocks += [VariantBlock.of(decode, x) for x in slices(waiting, size)]
     return catalogue
+
+
+def with_ploidy(labels: pa.Table, ploidy: np.ndarray) -> pa.Table:
+    """`ploidy` is [variant, sample]."""
+    return labels.append_column(PLOIDY, [ploidy.max(axis=1, initial=2).astype(np.int16)])
+
+
+def spread_over_contigs(labels: pa.Table, samples: int) -> pa.Table:
+    return labels.take(spread_rows(labels["CHR"], labels[VARIANT].to_numpy(), samples))
+
+
+def excerpts_by(decode: Decode, labels: pa.Table) -> Iterator[Excerpt]:
+    return (Excerpt.of(batch.labels, batch.values) for batch in decode(labels))
 
 
 def slices(labels: pa.Table, size: int) -> Iterator[pa.Table]:

@@ -1,8 +1,10 @@
 """VCF and BCF. htslib reads the header of both."""
 
+import contextlib
+import functools
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,16 +12,24 @@ import pyarrow as pa
 
 from sqlr_cli.errors import InputError
 from sqlr_cli.readers import dosages
-from sqlr_cli.readers.bcf import BinaryPart, binary_parts, open_with_htslib
+from sqlr_cli.readers.bcf import (
+    BinaryPart,
+    binary_parts,
+    indexed_pieces,
+    numbered_contigs,
+    open_with_htslib,
+)
+from sqlr_cli.readers.chromosomes import Genome, stated_autosomes
+from sqlr_cli.readers.excerpts import Excerpt
 from sqlr_cli.readers.libraries import blaming
-from sqlr_cli.readers.line_ranges import Packing, read_lines
+from sqlr_cli.readers.line_ranges import BGZIP_BLOCK, Packing, read_lines
 from sqlr_cli.readers.opened import require_file
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import ROW, Batch, Block, Catalogue, Source
-from sqlr_cli.readers.variants import by_allele, numbered
+from sqlr_cli.readers.variants import ALLELE, VARIANT, by_allele, numbered, slices, with_ploidy
 from sqlr_cli.readers.vcf_records import Records
-from sqlr_cli.readers.vcf_text import TextPart, text_parts
+from sqlr_cli.readers.vcf_text import TextPart, text_parts, whole_text
 
 _PART_BYTES = 1 << 21
 _PART_BYTES_PER_SAMPLE = 256  # so that a part of a wide file still fills a batch
@@ -31,27 +41,70 @@ def open_vcf(path: str) -> Source:
     with blaming(path):
         reader = open_with_htslib(path)
         samples = Samples.of(path, reader.samples)
-        contigs = [line["ID"] for line in reader.header_iter() if line.type == "CONTIG"]
-        is_binary = next(read_lines(path, packing, 0, 1, 1)).startswith(b"BCF")
+        is_binary, header = _read_header(path, packing)
     if not (n := len(samples)):
         raise InputError(f"{path} holds no samples, only sites.")
 
     def catalogue(selection: Selection) -> Catalogue:
         part_bytes = max(_PART_BYTES, _PART_BYTES_PER_SAMPLE * n)
-        parts: Sequence[TextPart | BinaryPart] = (
-            binary_parts(path, n, contigs, selection, part_bytes)
-            if is_binary
-            else text_parts(path, packing, samples, selection, part_bytes)
-        )
+        parts: Sequence[TextPart | BinaryPart]
+        if is_binary:
+            whole = BinaryPart(os.path.abspath(path), n, os.path.getsize(path))
+            contigs = numbered_contigs(header)
+            parts = binary_parts(whole, contigs, selection, part_bytes)
+            spread = functools.partial(
+                whole.spread_records, indexed_pieces(whole.path, contigs, BGZIP_BLOCK)
+            )
+        else:
+            parts = text_parts(path, packing, samples, selection, part_bytes)
+            spread = functools.partial(whole_text(path, packing, samples).spread_records)
         blocks: list[Block] = [_VcfBlock(part, selection) for part in parts]
-        return Catalogue(blocks, chromosomes={"X", "Y"}, exact=False)  # unknown until it is read
+        excerpts = functools.partial(_excerpts, path, spread, selection.genome)
+        return Catalogue(blocks, exact=False, excerpts=[excerpts])
 
     name, cost = ("BCF", 8e-9) if is_binary else ("VCF", 3e-9)
-    return Source(name, (path,), samples, catalogue, seconds_per_value=cost)
+    return Source(
+        name,
+        (path,),
+        samples,
+        catalogue,
+        autosomes=stated_autosomes(header),
+        seconds_per_value=cost,
+    )
+
+
+def _read_header(path: str, packing: Packing) -> tuple[bool, list[str]]:
+    """Whether the file is a BCF, and its ## lines as they stand: htslib hides a contig's IDX."""
+    texts = []
+    for text in read_lines(path, packing, 0, os.path.getsize(path), 1):
+        texts.append(text)
+        if text.startswith(b"#CHROM") or b"\n#CHROM" in text:
+            break
+    header = b"".join(texts).partition(b"\n#CHROM")[0]
+    return header.startswith(b"BCF"), header.decode(errors="replace").split("\n")
+
+
+def _excerpts(
+    path: str, spread: Callable[[], Iterator[Records]], genome: Genome
+) -> Iterator[Excerpt]:
+    def excerpt(records: Records, labels: pa.Table) -> Excerpt:
+        cells = records.cells(labels)
+        return Excerpt.of(labels, cells.genotypes(path, labels, genome), cells.ploidy)
+
+    with blaming(path):
+        for records in spread():
+            labels = next(numbered([records.sites]))
+            labels = labels.append_column(ALLELE, [np.ones(len(labels), np.int64)])
+            try:
+                yield excerpt(records, labels)
+            except InputError:  # a bad record stops the scan only if it is selected
+                for one in slices(labels, 1):
+                    with contextlib.suppress(InputError):
+                        yield excerpt(records, one)
 
 
 def _packing_if_complete(path: str) -> Packing:
-    """A file that was cut between two blocks, or within its last field, would pass as whole."""
+    """A file that was cut between two blocks would pass as whole."""
     require_file(path)
     if not os.path.isfile(path):
         raise InputError(f"--vcf needs a file, and {path} is a pipe or a device.")
@@ -67,8 +120,6 @@ def _packing_if_complete(path: str) -> Packing:
         )
     if packing is Packing.BGZIP and end != _BGZIP_END:
         raise InputError(f"{path} is cut short: bgzip's end mark is missing. Copy it again.")
-    if start.startswith(b"##") and not end.endswith(b"\n"):
-        raise InputError(f"{path} seems cut short: its last line has no line end.")
     return packing
 
 
@@ -85,11 +136,20 @@ class _VcfBlock:
         return self.part.size if self.rows is None else len(self.rows)
 
     def read(self, lost: Counter[str]) -> Iterator[Batch]:
-        path, genome = self.part.path, self.selection.genome
         selected = self._selected(lost if self.rows is None else Counter())
-        pieces = ((x, records.cells(x).genotypes(path, x, genome)) for x, records in selected)
-        with blaming(path):
-            yield from dosages.as_batches(pieces, self.part.samples)
+        with blaming(self.part.path):
+            yield from dosages.as_batches(self._pieces(selected), self.part.samples)
+
+    def _pieces(
+        self, selected: Iterator[tuple[pa.Table, Records]]
+    ) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        # A record with many alleles makes many rows, which must not all be decoded at once.
+        size = 2 * dosages.decoded_size(self.part.samples)
+        for labels, records in selected:
+            for part in slices(labels, size):
+                cells = records.cells(part)
+                values = cells.genotypes(self.part.path, part, self.selection.genome)
+                yield with_ploidy(part, cells.ploidy), values
 
     def labels(self, lost: Counter[str]) -> pa.Table:
         with blaming(self.part.path):
@@ -105,6 +165,9 @@ class _VcfBlock:
             labels = by_allele(next(numbered([records.sites])))
             labels = labels.append_column(ROW, pa.array(np.arange(done, done + len(labels))))
             rows = self.selection.rows(labels, lost)
+            is_readable = records.is_readable[labels[VARIANT].to_numpy()[rows]]
+            lost["no GT, DS, HDS or GP"] += int(np.count_nonzero(~is_readable))
+            rows = rows[is_readable]
             rows = rows if self.rows is None else rows[np.isin(rows + done, self.rows)]
             done += len(labels)
             if len(rows):

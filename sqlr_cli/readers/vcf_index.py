@@ -8,18 +8,25 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from sqlr_cli.readers.libraries import blaming
+from sqlr_cli.readers.opened import require_file
 
-_LAST_POSITION = 2**31 - 1
+LAST_POSITION = 2**31 - 1  # that a BCF can hold
 
 
 @dataclass(frozen=True)
 class Piece:
-    """The records of a contig that start from `start` to `end`, and their compressed size."""
+    """The records of a contig that start from `start` to `end`, and their compressed size.
+
+    From its start on, the contig has a record past the position `reaches`. That is `end`, but for
+    a contig's last piece, whose records from there on lie in the file's range `tail`.
+    """
 
     contig: str
     start: int
     end: int
     size: int
+    reaches: int
+    tail: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True, order=True)
@@ -34,10 +41,13 @@ class _Bin:
 def current_index(path: str) -> str | None:
     """The index that htslib would use, unless the file is newer: a stale index hides records."""
     index = next((path + end for end in (".csi", ".tbi") if os.path.exists(path + end)), None)
-    return index if index and os.path.getmtime(index) + 2 >= os.path.getmtime(path) else None
+    if index is None or os.path.getmtime(index) + 2 < os.path.getmtime(path):
+        return None
+    require_file(index)
+    return index
 
 
-def divide(index: str, header_contigs: list[str], piece_bytes: int) -> list[Piece]:
+def divide(index: str, header_contigs: dict[int, str], piece_bytes: int) -> list[Piece]:
     """Pieces in file order that cover every contig. Only their balance rests on the bins."""
     contigs = _read_index(index, header_contigs)
     pieces = []
@@ -45,10 +55,11 @@ def divide(index: str, header_contigs: list[str], piece_bytes: int) -> list[Piec
         start = size = 0
         for part in sorted(bins):
             if size >= piece_bytes and part.start > start:
-                pieces.append(Piece(name, start + 1, part.start, size))
+                pieces.append(Piece(name, start + 1, part.start, size, part.start))
                 start, size = part.start, 0
             size += sum(last - first for first, last in part.chunks)
-        pieces.append(Piece(name, start + 1, max(_LAST_POSITION, 2 * start), size))
+        tail = min(part.chunks)[0], 1 + max(last for b in bins for _, last in b.chunks)
+        pieces.append(Piece(name, start + 1, LAST_POSITION, size, part.start, tail))
     return pieces
 
 
@@ -56,7 +67,7 @@ def wanted_ranges(
     index: str, may_hold: Callable[[str, int, int], bool], margin: int
 ) -> list[tuple[int, int]]:
     """Disjoint ranges of a text file that hold the wanted records, and `margin` bytes before."""
-    contigs = _read_index(index, [])
+    contigs = _read_index(index, {})
     wanted = (b for name, bins in contigs for b in bins if may_hold(name, b.start, b.end))
     ranges: list[tuple[int, int]] = []
     for first, last in sorted(chunk for part in wanted for chunk in part.chunks):
@@ -67,12 +78,12 @@ def wanted_ranges(
     return ranges
 
 
-def _read_index(index: str, header_contigs: list[str]) -> list[tuple[str, list[_Bin]]]:
+def _read_index(index: str, header_contigs: dict[int, str]) -> list[tuple[str, list[_Bin]]]:
     with blaming(index), gzip.open(index) as file:
         return list(_read_bins(io.BytesIO(file.read()), header_contigs))
 
 
-def _read_bins(file: io.BytesIO, names: list[str]) -> Iterator[tuple[str, list[_Bin]]]:
+def _read_bins(file: io.BytesIO, names: dict[int, str]) -> Iterator[tuple[str, list[_Bin]]]:
     def read(layout: str) -> tuple[int, ...]:
         return struct.unpack("<" + layout, file.read(struct.calcsize("<" + layout)))
 
@@ -83,7 +94,7 @@ def _read_bins(file: io.BytesIO, names: list[str]) -> Iterator[tuple[str, list[_
     else:
         shift, depth, (contigs, *_, length) = 14, 5, read("8i")
         listed = file.read(length)
-    names = listed.decode().split("\0") if listed else names
+    names = dict(enumerate(listed.decode().split("\0"))) if listed else names
     for contig in range(contigs):
         bins = []
         for _ in range(*read("i")):

@@ -31,6 +31,12 @@ class SampleView:
         """Equal for views of the same samples."""
         return self.samples.tobytes()
 
+    @functools.cached_property
+    def of_haploid(self) -> "SampleView | None":
+        if self.haploid is None or not self.haploid.any():
+            return None
+        return SampleView(self.samples[self.haploid], self.width)
+
     @property
     def _is_narrow(self) -> bool:
         return len(self) < _NARROW_BELOW * self.width
