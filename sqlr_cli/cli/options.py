@@ -107,7 +107,7 @@ SCAN = [
     *INPUTS,
     _test("--raw-residuals", None, "Do not take normal scores or model the variance."),
     _test("--given-others", None, "Test each feature given all the others, with interactions."),
-    _test("--sets", "FILE", "Test sets: lines of SET FEATURE, or a BED file of named intervals."),
+    _test("--sets", "FILE", "Test sets: lines of SET FEATURE, a .gmt, or a BED of intervals."),
     _test("--kinship", "loco|FILE", "Allow for relatives by a mixed model."),
     _test("--loco-predictions", "FILE", "Allow for relatives by REGENIE's step 1 output."),
     SEED,

@@ -52,10 +52,11 @@ class _Classes:
         counts, among = counts[:2], np.broadcast_to(among[:2], counts[:2].shape)
         total = np.broadcast_to(counts.sum(axis=0), counts.shape)
         expected = total * among / np.maximum(among.sum(axis=0), 1)
-        overall = _is_scarce(*map(self._summed, (counts, expected, total)), _SCARCE)
-        overall &= self._summed(counts[::-1] >= _FEWEST_PEOPLE) > 0
-        lacks = self._summed(_is_scarce(counts, expected, total, _NEARLY_NONE))
-        could_lack = self._summed(_is_scarce(0 * counts, expected, total, _NEARLY_NONE))
+        summed = self._summed
+        overall = _is_scarce(summed(counts), summed(expected), summed(total), _SCARCE)
+        overall &= summed(counts[::-1] >= _FEWEST_PEOPLE) > 0
+        lacks = summed(_is_scarce(counts, expected, total, _NEARLY_NONE))
+        could_lack = summed(_is_scarce(0 * counts, expected, total, _NEARLY_NONE))
         return overall | (lacks >= np.maximum(_LINKED_SHARE * could_lack, 2))
 
     def heterozygosity(self) -> tuple[np.ndarray, np.ndarray]:
@@ -138,7 +139,7 @@ def _check_numbers(genome: Genome, written: list[str], origin: str) -> None:
 def _check_is_no_number(name: str, spellings: list[str], origin: str) -> None:
     for raw in (raw for raw in spellings if number_of(raw) is not None):
         raise InputError(
-            f"{origin}: chromosome {raw} would be taken for {name}, but its heterozygotes are those "
-            "of an autosome. Give the species' number of autosomes with --chr-set. If it is "
+            f"{origin}: chromosome {raw} would be taken for {name}, but its heterozygotes are "
+            "those of an autosome. Give the species' number of autosomes with --chr-set. If it is "
             f"{name}, check the samples' sexes, or rename it {name}."
         )

@@ -36,9 +36,9 @@ def find_sexes(
     if 2 * np.count_nonzero(stated) >= len(stated):
         return stated
     for sheet in sheets[::-1]:
-        for name in sheet.whole.columns.keys() - sheet.traits:
+        for name in filter(SEX_NAME.fullmatch, sheet.whole.columns):
             if (
-                SEX_NAME.fullmatch(name)
+                name not in sheet.traits
                 and (sexes := _of_column(source, sheet, name, missing)).any()
             ):
                 return sexes

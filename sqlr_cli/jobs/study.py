@@ -138,9 +138,13 @@ def _open_features(inputs: Inputs, extract: frozenset[str]) -> tuple[Source, She
     if features.expr is not None:
         sheet = read_trait_sheet(phenotypes, None, None)
         expected = Expected(
-            sheet.everyone, MissingCodes(phenotypes.missing_code), extract | {*phenotypes.condition},
-            phenotypes.id_col, features.expr_samples, not phenotypes.no_input_missing_phenotype,
-        )  # fmt: skip
+            sheet.everyone,
+            MissingCodes(phenotypes.missing_code),
+            features=extract | {*phenotypes.condition},
+            id_col=phenotypes.id_col,
+            orientation=features.expr_samples,
+            checks_codes=not phenotypes.no_input_missing_phenotype,
+        )
         open_expr = open_matrix if isinstance(features.expr, str) else open_frame
         with naming_format(features.expr, "--expr"):
             return open_expr(features.expr, expected), sheet

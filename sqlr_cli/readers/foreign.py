@@ -29,7 +29,7 @@ class _Format(NamedTuple):
 # fmt: off
 _FORMATS = [
     _Format("a VCF or BCF", rb"##fileformat=VCF|BCF\x02", None, option="--vcf"),
-    _Format("a PLINK .bed", rb"l\x1b[\0\1]", None, option="--bfile"),
+    _Format("a PLINK .bed", rb"l\x1b[\x00\x01]", None, option="--bfile"),
     _Format("a PLINK 2 .pgen", rb"l\x1b", None, option="--pfile"),
     _Format("a BGEN file", rb".{16}bgen", "bgen", option="--bgen"),
     _Format("a HapMap file, whose cells are letters", rb"rs#?\s+alleles\s", None,
@@ -47,7 +47,8 @@ _FORMATS = [
             "Convert it with convertf to PACKEDPED, and give that to --bfile"),
     _Format("a GDS file", rb"COREARRAY", None,
             "Convert it with SeqArray's seqGDS2VCF or SNPRelate's snpgdsGDS2BED"),
-    _Format("a file of aligned reads", rb"BAM\1|CRAM", None, "Call genotypes or count reads first"),
+    _Format("a file of aligned reads", rb"BAM\x01|CRAM\x03", None,
+            "Call genotypes or count reads first"),
     _Format("an HDF5 file", rb"\x89HDF", None, f"Open it with anndata or h5py, and {_TO_TEXT}"),
     _Format("an R data file", rb"(RD[XA]\d\n)?X\n\0", "rds|rda|rdata",
             f"Load it in R, and {_TO_TEXT} with write.table"),
@@ -60,31 +61,38 @@ _FORMATS = [
             f"Open it there or with pandas, and {_TO_TEXT}"),
     _Format("an old Excel or an OpenDocument workbook", rb"\xd0\xcf\x11\xe0", "ods",
             "Save it as .xlsx or as CSV"),
-    _Format("a zip, tar or xz archive", rb"\xfd7zXZ|.{257}ustar", "zip", "You must unpack it first"),
+    _Format("a zip, tar or xz archive", rb"\xfd7zXZ|.{257}ustar", "zip",
+            "You must unpack it first"),
 ]
 # fmt: on
 
 
 @contextlib.contextmanager
 def naming_format(path: object, option: str) -> Iterator[None]:
-    """Replace the error of `option`'s reader if the file is plainly of another format."""
+    """If `option`'s reader fails on a file of another format, say so.
+
+    A name proves nothing, so then the reader's own message stays.
+    """
     try:
         yield
     except InputError as error:
-        found = _format_of(path) if isinstance(path, str) and os.path.isfile(path) else None
-        if found is None or found.option == option:
+        if not isinstance(path, str) or not os.path.isfile(path):
             raise
+        by_content = _by_content(path)
+        if (found := by_content or _by_name(path)) is None or found.option == option:
+            raise
+        verdict = f"{path} is" if by_content else f"{error} By its name, {path} is"
         advice = found.advice or f"It is read with {found.option}"
-        raise InputError(f"{path} is {found.name}. {option} cannot read it. {advice}.") from error
+        raise InputError(f"{verdict} {found.name}. {option} cannot read it. {advice}.") from error
 
 
-def _format_of(path: str) -> _Format | None:
+def _by_content(path: str) -> _Format | None:
     start = b""
     with contextlib.suppress(OSError, pa.ArrowException), open(path, "rb") as file:
         start = pa.input_stream(file, _CODECS.get(file.peek(2)[:2])).read(_START_BYTES)
-    for known in _FORMATS:
-        if known.start and re.match(known.start, start, re.DOTALL):
-            return known
-        if known.ending and re.search(rf"(?i)\.({known.ending})(\.gz)?$", path):
-            return known
-    return None
+    return next((f for f in _FORMATS if f.start and re.match(f.start, start, re.DOTALL)), None)
+
+
+def _by_name(path: str) -> _Format | None:
+    ending = os.path.splitext(path.lower().removesuffix(".gz"))[1][1:]
+    return next((f for f in _FORMATS if f.ending and re.fullmatch(f.ending, ending)), None)

@@ -62,7 +62,8 @@ class KinshipReader:
         if not os.path.exists(self._id_path):
             if not self.in_order:
                 raise InputError(
-                    f"{self.path} does not name its samples. List them, in order, in {self._id_path}."
+                    f"{self.path} does not name its samples. List them, in order, in "
+                    f"{self._id_path}."
                 )
             return self.known
         table = TableReader(None, self.known.ids).read(self._id_path, no_column, "")
@@ -158,7 +159,8 @@ class KinshipReader:
         sides = [columns[1::2], columns[::2]] if width == 5 else [columns[:2]]
         ids, *families = (pa.concat_arrays(side) for side in sides)
         samples, numbers = self._numbered(Samples.of(self.path, ids, *families), width)
-        return samples, _from_pairs(self.path, samples, *np.split(numbers, 2), values.to_numpy())
+        one, other = np.split(numbers, 2)
+        return samples, _from_pairs(self.path, samples, one, other, values.to_numpy())
 
     def _numbered(self, members: Samples, width: int) -> tuple[Samples, np.ndarray]:
         if width == 4 or (os.path.exists(self._id_path) and are_integers(members.ids)):

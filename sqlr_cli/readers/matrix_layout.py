@@ -65,7 +65,7 @@ def may_be_measurements(cells: pa.Array, missing: MissingCodes) -> bool:
     """Numbers and marks such as <LOD: mostly, or beside only a few different words."""
     numeric, text = cell_kinds(cells, missing)
     marks = text & as_mask(pc.match_substring_regex(cells, _OUT_OF_RANGE))
-    measured, words = np.count_nonzero(numeric | marks), cells.filter(text & ~marks)
+    measured, words = int(np.count_nonzero(numeric | marks)), cells.filter(text & ~marks)
     return measured >= len(words) or (measured > 0 and len(words.unique()) <= _MAX_CODES)
 
 

@@ -103,7 +103,9 @@ def _without_nines(present: np.ndarray) -> np.ndarray:
 
 
 def _negative_among_counts(present: np.ndarray) -> float | None:
-    """Not -1 among 0 and 1, nor -2 among 0 and 2, which are centred codings."""
+    """Not -1 among 0 and 1 alone, nor -2 among 0 and 2 alone, which are centred codings."""
     if (code := present.min()) >= 0 or code % 1 or not len(others := present[present > code]):
         return None
-    return code if 0 <= others.min() < others.max() <= 2 and others.max() != -code else None
+    if not 0 <= others.min() < others.max() <= 2:
+        return None
+    return None if np.isin(others, (0, -code)).all() else code

@@ -113,8 +113,8 @@ def _read_entries(file: TextFile) -> pa.Table:
     is_bed = len(last) >= 3 and numeric_share(last[1:3]) == 1
     if not is_bed and len(last) > 2 and all(last[:3]):
         raise InputError(
-            f"{file.path} has {len(last)} fields on a line. Give SET FEATURE on each line, or a BED "
-            "file of named intervals; a file with a set on each line needs the ending .gmt."
+            f"{file.path} has {len(last)} fields on a line. Give SET FEATURE on each line, or a "
+            "BED file of named intervals; a file with a set on each line needs the ending .gmt."
         )
     skip = _first_entry(file, is_bed)
 

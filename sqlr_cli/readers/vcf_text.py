@@ -89,8 +89,8 @@ class TextPart:
         )
         if not is_whole and line.strip() and not line.startswith(b"#"):
             raise InputError(
-                f"{self.path} seems cut short: its last line has no line end, so its last value may "
-                "be incomplete. Copy it again or, if it is whole, end that line."
+                f"{self.path} seems cut short: its last line has no line end, so its last value "
+                "may be incomplete. Copy it again or, if it is whole, end that line."
             )
 
     def _sites(self, text: bytes) -> Iterator[tuple[bytes | int, ...]]:

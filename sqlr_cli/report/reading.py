@@ -57,7 +57,8 @@ class Results:
         self.is_case_control = record["trait"]["coding"].startswith("case/control")
         self.linear_test = linear_test(record)
         self.software = f"sqlr {record['version']}"
-        self.genome = Genome(int(arguments.get("chr_set", Genome.autosomes)))
+        autosomes = record["inputs"].get("autosomes", arguments.get("chr_set", Genome.autosomes))
+        self.genome = Genome(int(autosomes))
         self.pfilter = float(arguments["pfilter"]) if "pfilter" in arguments else None
         self.hits = [Hit.of(hit) for hit in record["top_hits"]]
         self.linear_only_hits = [Hit.of(hit) for hit in record.get("linear_only_hits", [])]
