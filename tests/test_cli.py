@@ -103,3 +103,21 @@ def test_a_missing_extra_gets_its_install_command(study, monkeypatch, option, mo
     monkeypatch.setitem(sys.modules, module, None)
     done = invoke("scan", *study.arguments(**{option: study.save("file", "##\n")}))
     assert f'pip install ".[{extra}]"' in done.output
+
+
+def test_a_command_loads_no_pandas_and_leaves_it_importable(study):
+    code = """
+import sys
+from sqlr_cli.cli import main, process
+
+def command():
+    main.sqlr(sys.argv[1:], standalone_mode=False)
+    was_loaded = "pandas" in sys.modules
+    import pandas, pyarrow
+    print(was_loaded, pyarrow.table({"a": [7]}).to_pandas().a[0])
+
+process.run(command)
+"""
+    arguments = study.arguments(out=study.folder / "out.tsv")
+    command = [sys.executable, "-c", code, "scan", *arguments]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "False 7\n"

@@ -97,8 +97,4 @@ def simulate(**given: Any) -> None:
 
 
 def main() -> None:
-    process.prepare()
-    try:
-        sqlr(prog_name="sqlr")
-    except SystemExit as exit:
-        process.leave(int(exit.code or 0))
+    process.run(lambda: sqlr(prog_name="sqlr"))

@@ -16,6 +16,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from sqlr_cli.errors import SqlrError
+from sqlr_cli.execution import memory
 from sqlr_cli.execution.allocator import keep_freed_memory
 
 Job = Callable[[Any], Any]  # picklable, with all that its tasks share
@@ -48,8 +49,7 @@ def local_workers(job: Job, count: int) -> Iterator[Mapper]:
             worker.kill()
         if isinstance(error, BrokenProcessPool):
             raise SqlrError(
-                "A worker was killed, probably for lack of memory. "
-                "Ask for more memory, or use fewer --threads."
+                f"A worker was killed, probably for lack of memory. {memory.advice()}"
             ) from None
         raise
     finally:

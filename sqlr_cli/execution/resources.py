@@ -11,6 +11,8 @@ from pathlib import Path
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
+from sqlr_cli.execution.memory import MB, largest_resident, resident_peak
+
 _SCHEDULER_VARIABLES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS", "LSB_DJOB_NUMPROC")
 
 
@@ -55,5 +57,4 @@ def limited_to(threads: int) -> Iterator[None]:
 
 def peak_memory_mb() -> int:
     """The largest resident size of this process or any finished worker."""
-    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return max(usage.ru_maxrss for usage in usages) >> (20 if sys.platform == "darwin" else 10)
+    return max(resident_peak(), largest_resident(resource.RUSAGE_CHILDREN)) // MB

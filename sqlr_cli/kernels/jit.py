@@ -5,11 +5,11 @@ ready before workers start. They are serial, because numba's thread pool does no
 """
 
 import contextlib
-import fcntl
 import functools
 import hashlib
 import logging
 import os
+import pickle
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -20,9 +20,14 @@ import numba
 from llvmlite import binding
 from numba import types
 
+from sqlr_cli.locks import take_lock
+
 log = logging.getLogger("sqlr")
 # Kernels allocate nothing, so they go without reference counts, which cost more than a short loop.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+# A full or damaged cache. The RuntimeError is numba's, when it cannot make a file there.
+_CACHE_FAULTS = (OSError, RuntimeError, EOFError, pickle.UnpicklingError)
+_unusable: set[Path] = set()
 
 
 def reads(dtype: str, ndim: int = 1) -> Any:
@@ -45,29 +50,50 @@ def kernel(*arguments: Any, reorder_sums: bool = False) -> Callable[[Callable[..
     fastmath = {"reassoc", "contract"} if reorder_sums else False
 
     def compile_function(function: Callable[..., Any]) -> Any:
-        with _cache(function.__name__) as cached:
-            return numba.njit([arguments], cache=cached, fastmath=fastmath, **_OPTIONS)(function)
+        def compiled(cache: bool) -> Any:
+            return numba.njit([arguments], cache=cache, fastmath=fastmath, **_OPTIONS)(function)
+
+        for folder in _folders_for(function.__name__):
+            try:
+                with _cache_in(folder):
+                    return compiled(cache=True)
+            except _CACHE_FAULTS:
+                _unusable.add(folder)
+        return compiled(cache=False)
 
     return compile_function
 
 
+def _folders_for(name: str) -> Iterator[Path]:
+    """Those that hold this kernel come first, or a full home would make every run compile."""
+    folders = [folder for folder in _cache_folders() if folder not in _unusable]
+    holding = [folder for folder in folders if _holds(folder, name)]
+    yield from holding
+    _announce_compiling()
+    yield from (folder for folder in folders if folder not in holding)
+
+
+def _holds(folder: Path, name: str) -> bool:
+    with contextlib.suppress(OSError):
+        return any(folder.glob(f"*/*.{name}-*.nbc"))
+    return False
+
+
 @contextlib.contextmanager
-def _cache(name: str) -> Iterator[bool]:
-    """Point numba at our folder, locked: its cache is unsafe when jobs start together."""
-    folder = _cache_folder()
-    if folder is None or not any(folder.glob(f"*/*.{name}-*.nbi")):
-        _announce_compiling()
-    if folder is None:
-        yield False
-        return
+def _cache_in(folder: Path) -> Iterator[None]:
+    """Point numba at our folder alone, locked: its cache is unsafe when jobs start together."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder.lstat().st_uid != os.getuid():
+        raise PermissionError("The cache holds code, so it must belong to this user.")
+    ours = {"CACHE_DIR": str(folder), "CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
+    users = {name: getattr(numba.config, name, "") for name in ours}
     with open(folder / "lock", "a") as lock:
-        with contextlib.suppress(OSError):  # some cluster file systems have no locks
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        take_lock(lock, wait=True)
+        vars(numba.config).update(ours)
         try:
-            yield True
+            yield
         finally:
-            numba.config.CACHE_DIR = users_folder
+            vars(numba.config).update(users)
 
 
 @functools.cache
@@ -76,17 +102,14 @@ def _announce_compiling() -> None:
 
 
 @functools.cache
-def _cache_folder() -> Path | None:
-    """The first usable folder. The cache holds code, so it must belong to this user."""
+def _cache_folders() -> list[Path]:
+    """In order of preference. A user who names a folder gets no kernel from the home folder."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    roots = [os.environ.get("NUMBA_CACHE_DIR"), home, tempfile.gettempdir()]
-    for root in (Path(root) for root in roots if root and os.path.isabs(root)):
-        folder = root / f"sqlr-{os.getuid()}-{_fingerprint()}"
-        with contextlib.suppress(OSError):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if folder.lstat().st_uid == os.getuid() and os.access(folder, os.W_OK):
-                return folder
-    return None
+    roots = [os.environ.get("NUMBA_CACHE_DIR") or home]
+    with contextlib.suppress(OSError):  # there may be no temporary folder with room either
+        roots.append(tempfile.gettempdir())
+    name = f"sqlr-{os.getuid()}-{_fingerprint()}"
+    return [Path(root, name) for root in roots if os.path.isabs(root)]
 
 
 def _fingerprint() -> str:
