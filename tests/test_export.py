@@ -162,3 +162,17 @@ def test_plink_clumps_the_results_unchanged(study):
     best = pd.read_csv(f"{out}.clumped", sep=r"\s+").iloc[0]
     assert {best["SNP"], best["SP2"].removesuffix("(1)")} == {"v3", "v4"}
     assert best["P"] == pytest.approx(read_results(results)["P"][0], rel=0.01, abs=0)
+
+
+@pytest.mark.parametrize("variant", ["v3", "v20"])
+@pytest.mark.parametrize("name", ["results.tsv", "results.tsv.gz"])
+def test_an_allele_of_5_mb_is_no_damage(study, variant, name):
+    pytest.importorskip("matplotlib")
+    bim, allele = study.bed().with_suffix(".bim"), "ACGT" * 1_250_000
+    rows = [line.split("\t") for line in bim.read_text().splitlines(True)]
+    bim.write_text("".join("\t".join([*r[:4], allele if r[1] == variant else r[4], r[5]]) for r in rows))  # fmt: skip
+    study.scan(bfile=bim.with_suffix(""), out=(results := study.folder / name))
+    assert invoke("report", results, "--out", page := study.folder / "page.html").exit_code == 0
+    assert page.stat().st_size < 2_000_000
+    lines = invoke("export", results, "--format", "ldsc").stdout.splitlines()
+    assert len({*lines}) == len(lines) == 41 and sum(allele in line for line in lines) == 1

@@ -21,6 +21,7 @@ from sqlr_cli.results.summary import summary_lines
 from sqlr_cli.wording import linear_test
 
 _BLOCK_BYTES = 1 << 21  # Arrow reads some dozens of blocks ahead
+_MAX_BLOCK_BYTES = 1 << 30
 _TEXTS = ("CHR", "SNP", "A1", "A2", "FEATURE", "SELECTED")
 _INTEGERS = ("RANK", "STEP", "BP", "N")
 _ROUNDING = 2e-5  # the results have six digits
@@ -97,10 +98,8 @@ class Results:
     def _read(self, names: list[str]) -> Iterator[pa.Table]:
         types = {name: _column_type(name) for name in names}
         convert = csv.ConvertOptions(column_types=types, include_columns=names, null_values=["NA"])
-        reading = csv.ReadOptions(block_size=_BLOCK_BYTES)
-        parsing = csv.ParseOptions(delimiter="\t")
         try:
-            for batch in csv.open_csv(self.path, reading, parsing, convert):
+            for batch in _batches(self.path, convert):
                 yield pa.Table.from_batches([batch])
         except KeyError as error:
             raise self._mismatch(f"it lacks one of the columns {', '.join(names)}") from error
@@ -141,6 +140,23 @@ class Results:
             f"{self.path} does not match its run record {self.record_path}: {reason}. It was "
             "edited or cut short, or they are of different runs. Use both as sqlr wrote them."
         )
+
+
+def _batches(path: str, convert: csv.ConvertOptions) -> Iterator[pa.RecordBatch]:
+    """A line must fit a block. After one that does not, the file is read on with larger blocks."""
+    size, done, parsing = _BLOCK_BYTES, 0, csv.ParseOptions(delimiter="\t")
+    while True:
+        try:
+            seen = 0
+            for batch in csv.open_csv(path, csv.ReadOptions(block_size=size), parsing, convert):
+                if (seen := seen + len(batch)) > done:
+                    yield batch[done - seen :]
+                    done = seen
+            return
+        except pa.ArrowInvalid as error:
+            if "block" not in str(error) or size >= _MAX_BLOCK_BYTES:
+                raise
+            size = min(4 * size, _MAX_BLOCK_BYTES)
 
 
 def _find_record(path: str) -> str:
