@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-pandas-plink lint validate bench
+.PHONY: demo test test-pandas-plink lint validate bench forecasts
 
 demo: $(VENV)/installed
 	mkdir -p build
@@ -24,6 +24,9 @@ validate: $(VENV)/installed-dev
 
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks $(ONLY)
+
+forecasts: $(VENV)/installed-dev
+	$(BIN)/python -m benchmarks.forecasts $(ONLY)
 
 # An installed wheel with no optional reader, on the oldest libraries that we support.
 test-pandas-plink:

@@ -2,12 +2,9 @@
 
 import sys
 
-from benchmarks import formats, models, options, reports, scale, scans, small
+from benchmarks.cases import chosen
 from benchmarks.timing import api_time, best_time, time_once
 from validation.findings import Skipped
-
-MODULES = (scans, formats, models, scale, reports, options, small)
-CASES = [case for module in MODULES for case in module.CASES]
 
 
 def measure(case):
@@ -35,7 +32,7 @@ def main(words):
     print("| input | sqlr (s) | API (s) | peer | peer (s) | peer / sqlr | target | MB |")
     print("|---|---|---|---|---|---|---|---|", flush=True)
     missed = 0
-    for case in (c for c in CASES if not words or any(word in c.name for word in words)):
+    for case in chosen(words):
         try:
             cells, met = measure(case)
         except Skipped as reason:

@@ -2,12 +2,12 @@
 
 import functools
 import os
-import re
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
-from pathlib import Path
+
+from sqlr_cli.execution.memory import accounts, family
 
 THREADS = 2
 SQLR = [sys.executable, "-m", "sqlr_cli"]
@@ -53,13 +53,12 @@ def time_once(command, in_all=False):
 
 
 def _tree_kb(pid):
-    """A process and its children, with the pages that they share counted once."""
-    try:
-        own = re.search(r"Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except OSError:
-        return 0
-    return int(own[1] if own else 0) + sum(map(_tree_kb, children))
+    """A process and its children, with the pages that they share counted once.
+
+    Libraries count in full, or the figure would fall when other programs use them too.
+    """
+    own = sum(accounts("smaps_rollup", member).get("Pss_Anon", 0) for member in family(pid))
+    return (own + accounts("status", pid).get("RssFile", 0)) / 1024
 
 
 def best_time(command):
@@ -75,9 +74,14 @@ def _best_time(command):
     return min(timings, key=lambda timing: timing.seconds)
 
 
+def is_scan_or_screen(command):
+    starts = [*SQLR, "scan"], [*SQLR, "screen"]
+    return not callable(command) and command[: len(SQLR) + 1] in starts
+
+
 def api_time(command):
     """The same scan or screen from Python, if the command is one."""
-    if callable(command) or command[: len(SQLR) + 1] not in ([*SQLR, "scan"], [*SQLR, "screen"]):
+    if not is_scan_or_screen(command):
         return None
     return best_time([sys.executable, "-m", "benchmarks.api", *command[len(SQLR) :]])
 

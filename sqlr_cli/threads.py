@@ -12,12 +12,12 @@ import pyarrow as pa
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MAX_THREADS = 8  # each holds a chunk in memory, and one thread must feed them all
+MAX_THREADS = 8  # each holds a chunk in memory, and one thread must feed them all
 _NAME = "sqlr-map"
 
 
 def thread_count() -> int:
-    return min(pa.cpu_count(), _MAX_THREADS)
+    return min(pa.cpu_count(), MAX_THREADS)
 
 
 def map_in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -98,7 +98,7 @@ INPUTS = [
 ]
 SEED = _test("--seed", "N", "Seeds all that is random. Default: 1.", type=int)
 THREADS = _running("--threads", "N", "Default: the CPUs allotted to the job.", type=int)
-DRY_RUN = _running("--dry-run", None, "Show what was read and a forecast; test nothing.")
+DRY_RUN = _running("--dry-run", None, "Show what was read and a forecast; write nothing.")
 QUIET = _running("--quiet", None, "Print only warnings and errors.")
 OUT = _output("--out", "FILE", "The exact file name; .gz compresses. Default: standard output.")
 PFILTER = _output("--pfilter", "P", "Keep only the rows with P at or below this.", type=float)

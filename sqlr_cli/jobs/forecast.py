@@ -1,44 +1,56 @@
-"""A rough forecast of a scan's time and memory, from rates measured by `make bench`."""
+"""A run's cost in time and memory, and the rates that are known without a rehearsal."""
 
 from dataclasses import dataclass
 
+from sqlr_cli.execution.memory import MB
+from sqlr_cli.execution.resources import allotted_cpus
 from sqlr_cli.jobs.study import Study
 from sqlr_cli.options import ScanRequest, ScreenRequest
-from sqlr_cli.readers.variants import batch_size
+from sqlr_cli.results.store import chunk_rows
+from sqlr_cli.threads import MAX_THREADS
 
-_START_SECONDS = 0.7
-_START_MB = 200
 _SECONDS_PER_ROW = 3e-6  # to test, store, rank and print
 _SECONDS_PER_PACKED_CELL = 1e-11  # for one genotype and one column of the null model
 _SECONDS_PER_DENSE_VALUE = 4e-8
 _SECONDS_PER_PRODUCT = 2e-11  # in a large matrix product
 _POOL_PAYS_FROM = 0.15  # seconds of work
-_BYTES_PER_ROW = 60
+
+_SECONDS_TO_DELIVER, _SECONDS_TO_DELIVER_A_ROW = 0.02, 2e-6
+_BYTES_PER_RANKED_ROW = 45
+_BYTES_PER_PRINTED_ROW = 900
 
 
-@dataclass(frozen=True)
+@dataclass
 class Forecast:
+    """The memory is that of all processes together. `steps` are those of a screen."""
+
     workers: int
-    seconds: float
-    memory_mb: float
+    seconds: float = 0.0
+    memory_mb: float = 0.0
+    steps: int = 0
+
+    def add(self, seconds: float, held_bytes: float) -> None:
+        """One more stage, which starts when the others have ended."""
+        self.seconds += seconds
+        self.memory_mb = max(self.memory_mb, held_bytes / MB)
 
 
-def forecast(study: Study, request: ScanRequest | ScreenRequest, threads: int) -> Forecast:
-    """For a screen, the time is that of one step."""
+def delivery_cost(rows: float, traits: int, threads: int) -> tuple[float, float]:
+    """The seconds and the bytes to rank and print each trait's rows."""
+    printers = min(threads, MAX_THREADS)
+    seconds = traits * (_SECONDS_TO_DELIVER + rows * _SECONDS_TO_DELIVER_A_ROW)
+    in_flight = min(rows * min(traits, printers), (printers + 1) * chunk_rows(int(rows)))
+    held = _BYTES_PER_RANKED_ROW * rows + _BYTES_PER_PRINTED_ROW * in_flight
+    return seconds / min(printers, allotted_cpus()), held
+
+
+def worker_count(study: Study, request: ScanRequest | ScreenRequest, threads: int) -> int:
+    """One, if the work would not repay the start of a pool."""
     features, n = study.catalogue.size, len(study.source.samples)
     columns = sum(2 * cohort.columns + 4 for cohort in study.cohorts)
     per_value = study.source.seconds_per_value + _testing_cost(study, request, columns)
     work = features * (n * per_value + _SECONDS_PER_ROW * len(study.cohorts))
-    workers = threads if work > _POOL_PAYS_FROM else 1
-    held = 8 * features * n if study.source.is_matrix else workers * batch_size(n) * n
-    memory = held + _BYTES_PER_ROW * features + 40 * n * columns
-    if isinstance(request, ScanRequest) and request.method.kinship:
-        memory += 8 * n * n * (4 + 6 * workers)
-    return Forecast(workers, _START_SECONDS + work / workers, _START_MB + memory / 2**20)
-
-
-def worker_count(study: Study, request: ScanRequest | ScreenRequest, threads: int) -> int:
-    return forecast(study, request, threads).workers
+    return threads if work > _POOL_PAYS_FROM else 1
 
 
 def _testing_cost(study: Study, request: ScanRequest | ScreenRequest, columns: int) -> float:

@@ -56,9 +56,9 @@ def run_screen(request: ScreenRequest) -> list[Result]:
         workers = Workers(worker_count(study, request, threads), request.running.quiet)
         results = []
         for cohort, out, marginal in zip(study.cohorts, targets.outs, targets.marginals):
-            plan = _plan(study, cohort, request)
+            plan = plan_screen(study, cohort, request)
             with workers.holding(plan, len(study.catalogue.blocks)) as run:
-                steps = list(_steps(study, cohort, plan, request.screening, run))
+                steps = list(forward_steps(study, cohort, plan, request.screening, run))
             if marginal:
                 tsv.write_table(space, marginal, _marginal_table(steps[0]))
             table = _step_table(steps)
@@ -71,7 +71,7 @@ def run_screen(request: ScreenRequest) -> list[Result]:
     return results
 
 
-def _plan(study: Study, cohort: Cohort, request: ScreenRequest) -> ScreenPlan:
+def plan_screen(study: Study, cohort: Cohort, request: ScreenRequest) -> ScreenPlan:
     by_id = cohort.people.id_order
     order = by_id[np.argsort(cohort.trait.values[by_id], kind="stable")]
     view = SampleView(cohort.positions, len(study.source.samples))
@@ -80,7 +80,7 @@ def _plan(study: Study, cohort: Cohort, request: ScreenRequest) -> ScreenPlan:
     return ScreenPlan(view, order, keys, thresholds, request.screening.bootstraps)
 
 
-def _steps(
+def forward_steps(
     study: Study, cohort: Cohort, plan: ScreenPlan, options: Screening, run: Run
 ) -> Iterator[_Step]:
     n, blocks = len(cohort), study.catalogue.blocks

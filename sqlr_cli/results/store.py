@@ -116,6 +116,10 @@ def _read_column(path: Path, name: str) -> np.ndarray:
         return pa.ipc.open_file(file, end, options=options).read_all()[name].to_numpy()
 
 
+def chunk_rows(rows: int) -> int:
+    return min(max(1 << (rows // 64).bit_length(), _MIN_CHUNK_ROWS), _MAX_CHUNK_ROWS)
+
+
 class Ranking:
     """The rows of runs, which are given in input order, by rising p-value and then that order."""
 
@@ -139,7 +143,7 @@ class Ranking:
         return np.concatenate([_read_column(run, name) for run in self._runs])[self._order[:count]]
 
     def chunks(self) -> Iterator[range]:
-        size = min(max(1 << (len(self) // 64).bit_length(), _MIN_CHUNK_ROWS), _MAX_CHUNK_ROWS)
+        size = chunk_rows(len(self))
         return (range(start, min(start + size, len(self))) for start in range(0, len(self), size))
 
     def stored_rows(self, ranks: range) -> pa.Table:

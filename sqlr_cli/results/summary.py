@@ -40,6 +40,7 @@ def preview(record: Record) -> str:
         for t in inputs["tables"]
     ]
     cost = f"{_duration(forecast['seconds'])} and {forecast['memory_mb']:,.0f} MB of memory"
+    cost += f" for {forecast['steps']:,} step(s)" if forecast["steps"] else ""
     return _aligned([
         *lines,
         *_cohort(record),

@@ -14,7 +14,7 @@ from sqlr_cli.wording import SMALLEST_P
 _NODES_PER_M = 3.2  # interpolates the steepest unit that M allows to about 1e-5
 _START_SLOPE = 4.0
 _AWAKE_UNITS = 12
-_ENOUGH_REACHED = 10
+ENOUGH_REACHED = 10
 _FULL_FIT_SLOWER = 300  # the paper's ratio of step sizes
 
 
@@ -171,6 +171,6 @@ def trained_statistics(
     for done in range(1, permutations + 1):
         permuted = fitted + rng.permutation(response - fitted)
         reached += test.run(permuted)[0] >= observed * (1 - 1e-9)
-        if reached == _ENOUGH_REACHED:
+        if reached == ENOUGH_REACHED:
             return observed, chi_square, reached / done
     return observed, chi_square, (reached + 1) / (permutations + 1) if permutations else np.nan
