@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+import pyarrow as pa
 
+from sqlr_cli.execution import memory
 from sqlr_cli.execution.local import local_workers
 from sqlr_cli.execution.resources import allotted_cpus
 
@@ -33,6 +35,12 @@ class Costs:
 
 def cores_for(workers: int) -> int:
     return min(workers, allotted_cpus())
+
+
+def bytes_in_use() -> int:
+    """Arrow would give back what the readers have freed only after a while."""
+    pa.default_memory_pool().release_unused()
+    return memory.resident()
 
 
 def timed(work: Callable[[], T]) -> tuple[T, float]:

@@ -10,7 +10,7 @@ from sqlr_cli.execution.cluster import connected
 from sqlr_cli.jobs.delivery import ranking_of
 from sqlr_cli.jobs.fingerprint import scan_fingerprint
 from sqlr_cli.jobs.forecast import Forecast, delivery_cost, worker_count
-from sqlr_cli.jobs.rehearsal.costs import Costs, cores_for, in_a_worker, spread, timed
+from sqlr_cli.jobs.rehearsal.costs import Costs, bytes_in_use, cores_for, in_a_worker, spread, timed
 from sqlr_cli.jobs.rehearsal.kinship import Shortfall, affordable_set_up
 from sqlr_cli.jobs.rehearsal.sets import rehearse_sets
 from sqlr_cli.jobs.rehearsal.testing import Testing, rehearse_blocks
@@ -30,7 +30,6 @@ def forecast_scan(study: Study, request: ScanRequest, threads: int) -> Forecast:
     forecast = Forecast(workers, shortfall.set_up_seconds(seconds, cores_for(threads)))
     fits = min(threads, shortfall.traits) * shortfall.fit_bytes
     forecast.add(0, memory.resident_peak() + shortfall.kept_bytes + fits)
-    held = memory.resident() + shortfall.kept_bytes
     numbers = shard_blocks([block.size for block in setup.blocks], request.running.shard)
     if not numbers:
         return forecast
@@ -39,6 +38,7 @@ def forecast_scan(study: Study, request: ScanRequest, threads: int) -> Forecast:
         blocks = [setup.blocks[number] for number in numbers]
         testing = in_a_worker(functools.partial(_rehearse, study, blocks, plan))
         costs = _with_models(shortfall.in_full(testing), study, setup, workers)
+        held = bytes_in_use() + shortfall.kept_bytes
         forecast.add(costs.elapsed(cores), held + costs.held(workers))
         rankings = [] if request.running.shard else _rankings(study, setup, plan, testing)
         for training in _trainings(setup, rankings, testing, request):

@@ -12,7 +12,13 @@ from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.execution import memory
 from sqlr_cli.execution.workers import Workers
 from sqlr_cli.jobs.forecast import Forecast, worker_count
-from sqlr_cli.jobs.rehearsal.costs import BUDGET_SECONDS, Costs, cores_for, in_a_worker
+from sqlr_cli.jobs.rehearsal.costs import (
+    BUDGET_SECONDS,
+    Costs,
+    bytes_in_use,
+    cores_for,
+    in_a_worker,
+)
 from sqlr_cli.jobs.rehearsal.sample import Sample
 from sqlr_cli.jobs.screen import forward_steps, plan_screen
 from sqlr_cli.jobs.screen_plan import StepReport
@@ -28,13 +34,12 @@ def forecast_screen(study: Study, request: ScreenRequest, threads: int) -> Forec
     """Of all that follows the opening of the study."""
     forecast = Forecast(workers := worker_count(study, request, threads))
     forecast.add(0, memory.resident_peak())
-    held, traits = memory.resident(), len(study.cohorts)
     for cohort in study.cohorts:
         costs = in_a_worker(functools.partial(_first_step, study, cohort, request))
-        seconds, budget = costs.elapsed(cores_for(workers)), _COUNTING_SECONDS / traits
+        seconds, budget = costs.elapsed(cores_for(workers)), _COUNTING_SECONDS / len(study.cohorts)
         is_countable = seconds * DRAWS / request.screening.bootstraps < budget / 2
         steps = _count_steps(study, cohort, request, workers, budget) if is_countable else 1
-        forecast.add(steps * seconds, held + costs.held(workers))
+        forecast.add(steps * seconds, bytes_in_use() + costs.held(workers))
         forecast.steps += steps
     return forecast
 
