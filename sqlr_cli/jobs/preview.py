@@ -1,24 +1,22 @@
 """`--dry-run`: what a command would read, and what it would cost."""
 
 import dataclasses
-import time
 from typing import Any
 
 from sqlr_cli.execution.resources import allotted_cpus, limited_to
 from sqlr_cli.jobs.recording import start_record
+from sqlr_cli.jobs.rehearsal.costs import clock, start_up_seconds
 from sqlr_cli.jobs.rehearsal.scan import forecast_scan
 from sqlr_cli.jobs.rehearsal.screen import forecast_screen
 from sqlr_cli.jobs.targets import open_with_targets
 from sqlr_cli.options import ScanRequest, ScreenRequest
 
-_START_SECONDS = 0.6  # for Python and the libraries
-
 
 def preview(request: ScanRequest | ScreenRequest) -> list[dict[str, Any]]:
     """For each trait, the start of its run record, and a forecast."""
-    threads, begun = request.running.threads or allotted_cpus(), time.perf_counter()
+    threads, begun = request.running.threads or allotted_cpus(), clock() - start_up_seconds()
     with limited_to(threads), open_with_targets(request) as (study, targets):
-        opening = _START_SECONDS + time.perf_counter() - begun
+        opening = clock() - begun
         if isinstance(request, ScanRequest):
             forecast = forecast_scan(study, request, threads)
         else:

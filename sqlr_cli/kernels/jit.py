@@ -12,6 +12,7 @@ import os
 import pickle
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_n
 # A full or damaged cache. The RuntimeError is numba's, when it cannot make a file there.
 _CACHE_FAULTS = (OSError, RuntimeError, EOFError, pickle.UnpicklingError)
 _unusable: set[Path] = set()
+compile_seconds: list[float] = []  # which a later run will not spend again
 
 
 def reads(dtype: str, ndim: int = 1) -> Any:
@@ -51,7 +53,11 @@ def kernel(*arguments: Any, reorder_sums: bool = False) -> Callable[[Callable[..
 
     def compile_function(function: Callable[..., Any]) -> Any:
         def compiled(cache: bool) -> Any:
-            return numba.njit([arguments], cache=cache, fastmath=fastmath, **_OPTIONS)(function)
+            begun = time.monotonic()
+            made = numba.njit([arguments], cache=cache, fastmath=fastmath, **_OPTIONS)(function)
+            if cache and made.stats.cache_misses:
+                compile_seconds.append(time.monotonic() - begun)
+            return made
 
         for folder in _folders_for(function.__name__):
             try:

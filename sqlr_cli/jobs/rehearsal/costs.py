@@ -12,11 +12,13 @@ import pyarrow as pa
 from sqlr_cli.execution import memory
 from sqlr_cli.execution.local import local_workers
 from sqlr_cli.execution.resources import allotted_cpus
+from sqlr_cli.kernels.jit import compile_seconds
 
 T = TypeVar("T")
 
 BUDGET_SECONDS = 1.0  # for one kind of work; a batch that has begun is finished
 _TRIAL_ORDER = 800
+_START_UP_RANGE = 0.6, 2.0
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,19 @@ def bytes_in_use() -> int:
     return memory.resident()
 
 
+def clock() -> float:
+    """It stands still while a kernel is compiled."""
+    return time.perf_counter() - sum(compile_seconds)
+
+
 def timed(work: Callable[[], T]) -> tuple[T, float]:
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
+    start = clock()
+    return work(), clock() - start
+
+
+def start_up_seconds() -> float:
+    """What Python and the libraries took to load, if this process has done little else."""
+    return float(np.clip(time.process_time() - sum(compile_seconds), *_START_UP_RANGE))
 
 
 def in_a_worker(work: Callable[[], T]) -> T:

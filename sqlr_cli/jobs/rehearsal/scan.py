@@ -31,21 +31,20 @@ def forecast_scan(study: Study, request: ScanRequest, threads: int) -> Forecast:
     fits = min(threads, shortfall.traits) * shortfall.fit_bytes
     forecast.add(0, memory.resident_peak() + shortfall.kept_bytes + fits)
     numbers = shard_blocks([block.size for block in setup.blocks], request.running.shard)
-    if not numbers:
-        return forecast
-    with tempfile.TemporaryDirectory(prefix="sqlr-") as folder:
-        plan = ScanPlan(setup.testers, Path(folder))
-        blocks = [setup.blocks[number] for number in numbers]
-        testing = in_a_worker(functools.partial(_rehearse, study, blocks, plan))
-        costs = _with_models(shortfall.in_full(testing), study, setup, workers)
+    if blocks := [setup.blocks[number] for number in numbers]:
+        with tempfile.TemporaryDirectory(prefix="sqlr-") as folder:
+            plan = ScanPlan(setup.testers, Path(folder))
+            testing = in_a_worker(functools.partial(_rehearse, study, blocks, plan))
+            rankings = [] if request.running.shard else _rankings(study, setup, plan, testing)
+            trainings = _trainings(setup, rankings, testing, request)
         held = bytes_in_use() + shortfall.kept_bytes
-        forecast.add(costs.elapsed(cores), held + costs.held(workers))
-        rankings = [] if request.running.shard else _rankings(study, setup, plan, testing)
-        for training in _trainings(setup, rankings, testing, request):
+        costs = _with_models(shortfall.in_full(testing), study, setup, workers)
+        copies = workers if request.running.scheduler else 0  # only forks share with the parent
+        forecast.add(costs.elapsed(cores), (1 + copies) * held + costs.held(workers))
+        for training in trainings:
             forecast.add(training.elapsed(cores_for(threads)), held + training.held(threads))
-        rows = _rows(study, blocks, testing)
-    seconds, more = delivery_cost(rows, len(setup.testers), threads)
-    forecast.add(seconds, held + more + (workers == 1) * costs.held(1) / 2)
+        seconds, more = delivery_cost(_rows(study, blocks, testing), len(setup.testers), threads)
+        forecast.add(seconds, held + more)
     return forecast
 
 
