@@ -3,5 +3,5 @@
 from sqlr_cli.api import scan, screen
 from sqlr_cli.errors import InputError, SqlrError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["InputError", "SqlrError", "__version__", "scan", "screen"]

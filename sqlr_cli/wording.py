@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 SMALLEST_P = 1e-300  # p-values stop here, and their logs carry on
+BENT_BELOW = 0.01  # the P_NONLIN for which a hit's shape is named as a curve
 
 
 def describe_losses(lost: Mapping[str, int]) -> str:
@@ -14,11 +15,6 @@ def describe_losses(lost: Mapping[str, int]) -> str:
 def listing(names: Sequence[str], most: int = 12) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(name[:60] for name in names[:most]) + more
-
-
-def is_inflated(record: Mapping[str, Any]) -> bool:
-    """Whether lambda is high, among enough features for that not to be noise."""
-    return record["lambda"]["sqlr"] > 1.2 and record["features"]["tested"] >= 1000
 
 
 def linear_test(record: Mapping[str, Any]) -> str:

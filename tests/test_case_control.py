@@ -70,7 +70,7 @@ def test_the_second_level_is_the_two_df_score_test():
     y = case_control.draw_cases(rng, covariates, 0.5, more=0.09 * (g == 1))
     scanner = case_control.scanner_for(y, covariates)
     ours = statistics_of(scanner, pack(g[None]))
-    null = sm.GLM(y, scanner.grown.terms.T, sm.families.Binomial()).fit(tol=1e-12)
+    null = sm.GLM(y, scanner.sqlr.model.terms.T, sm.families.Binomial()).fit(tol=1e-12)
     assert ours["DF"][0] == 2
     assert ours["LR"][0] == pytest.approx(
         np.ravel(null.score_test(np.c_[g, g == 1])[0])[0], rel=1e-4

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,15 +11,28 @@ from statsmodels.stats.multitest import multipletests
 
 import sqlr_cli
 from sqlr_cli.results import store
-from tests.helpers import EXAMPLE, assert_same, by_name, invoke, read_results
+from tests.helpers import EXAMPLE, ROOT, assert_same, invoke, read_results
 
 TESTS = "LR DF P MLOG10P Q P_NONLIN BETA_LIN SE_LIN F_LIN P_LIN MLOG10P_LIN"
 
 
-def test_the_columns_are_those_of_the_manual(study):
-    genotypes = f"RANK CHR BP SNP A1 A2 EAF N N_HET N_HOM {TESTS} BETA_DOM STATUS"
-    assert " ".join(study.scan().columns) == genotypes
-    assert " ".join(study.scan(expr=study.matrix()).columns) == f"RANK FEATURE N {TESTS} STATUS"
+def test_the_columns_keep_their_places_and_are_in_the_manual(study):
+    variants, genes = study.scan().columns, study.scan(expr=study.matrix()).columns
+    labels = "RANK CHR BP SNP A1 A2 EAF N N_HET N_HOM"
+    assert " ".join(variants) == f"{labels} {TESTS} BETA_DOM STATUS SE_DOM Q_NONLIN"
+    assert " ".join(genes) == f"RANK FEATURE N {TESTS} STATUS Q_NONLIN"
+    described = re.findall(r"^\| `([A-Z0-9_ ]+)` \|", (ROOT / "docs/output.md").read_text(), re.M)
+    assert {*variants, *genes} <= set(" ".join(described).split())
+
+
+def test_q_nonlin_is_over_the_features_whose_curve_was_tested(study):
+    study.counts[:9] = study.counts[:9] > 0
+    results = study.scan()
+    assert list(results.Q_NONLIN.isna()) == list(results.P_NONLIN.isna())
+    tested = results.dropna(subset="P_NONLIN")
+    assert len(tested) <= 31
+    expected = multipletests(tested.P_NONLIN, method="fdr_bh")[1]
+    np.testing.assert_allclose(np.log(tested.Q_NONLIN), np.log(expected))
 
 
 def test_counts_are_among_the_samples_used(study):
@@ -94,10 +108,10 @@ def test_other_traits_do_not_change_a_byte(study):
         assert alone.read_bytes() == (study.folder / f"both-{name}.tsv").read_bytes()
 
 
-def test_the_seed_matters_only_for_ties(study):
+@pytest.mark.parametrize("digits", [4, 0])
+def test_the_seed_does_not_matter(study, digits):
+    study.traits["Y"] = study.traits.Y.round(digits)
     assert_same(study.scan(seed=1), study.scan(seed=2), tolerance=0)
-    study.traits["Y"] = study.traits.Y.round()
-    assert (by_name(study.scan(seed=1)).P != by_name(study.scan(seed=2)).P).all()
 
 
 def test_the_file_holds_the_dataframe_to_six_digits(study):

@@ -92,8 +92,9 @@ def test_a_scan_of_genotypes_shows_calibration_and_the_planted_shapes(example, t
         "Manhattan plot: Y", "QQ plot", "SQLR against the F-test",
         "snp334: additive", "snp1667: overdominant", "snp1001: recessive",
     ]  # fmt: skip
-    for value in record["lambda"].values():
-        assert f"{value:.3f}" in page.text and f"{value:.3f}" in page.figures["QQ plot"]
+    lambdas = {test: f"{value:.3f}" for test, value in record["lambda"].items()}
+    assert all(value in page.text for value in lambdas.values())
+    assert all(lambdas[test] in page.figures["QQ plot"] for test in ("sqlr", "linear"))
     assert f"SQLR only ({record['significant']['sqlr_only']})" in page.figures["Manhattan plot: Y"]
     assert f"A/A\nn = {read_results(example)['N_HOM'][0]}" in page.figures["snp334: additive"]
     assert all(address.startswith(("data:", "#")) for address in page.addresses)

@@ -12,11 +12,10 @@ from sqlr_cli.calls import pack, take_samples, unpack
 from sqlr_cli.kernels.digits import MAX_LENGTH
 from sqlr_cli.results import tsv
 from sqlr_cli.stats.basis import orthonormalise
+from sqlr_cli.stats.fitting import fit_quantitative
 from sqlr_cli.stats.growth import Growth
 from sqlr_cli.stats.hidden_layer import direction_table
 from sqlr_cli.stats.laws import log_p_of_best
-from sqlr_cli.stats.null_model import fit_null_model
-from sqlr_cli.stats.quantitative import QuantitativeScanner
 from sqlr_cli.stats.status import Status
 from sqlr_cli.stats.terms import Covariate
 from sqlr_cli.stats.view import SampleView
@@ -55,7 +54,8 @@ def random_study(seed, n, numeric):
     trait = np.exp(0.5 * rng.normal(size=n) * (1 + level % 2)) + values[:1].sum(axis=0)
     covariates = [Covariate(f"c{i}", v) for i, v in enumerate(values)]
     covariates.append(Covariate("batch", level, ("a", "b", "c")))
-    model = fit_null_model(trait, Growth.of(covariates, n), lambda rows: rng.random(len(rows)))
+    start = Growth.of(covariates, n)
+    model = fit_quantitative(trait, start.basis, start)
     return rng, trait, np.column_stack([*values, level == 0, level == 1, level == 2]), model
 
 
@@ -78,11 +78,12 @@ def test_genotypes_match_least_squares(seed, n, numeric, missing, file_size, as_
     dosages = np.where(counts == 3, np.nan, counts).astype(np.float32)
     if as_dosages:
         dosages = np.abs(dosages - rng.choice(np.float32([0, 0, 0.1, 0.3]), dosages.shape))
-    scanner = QuantitativeScanner(model, SampleView(used, width))
+    scanner = model.scanner(SampleView(used, width))
     results = scanner.test_genotypes(dosages if as_dosages else pack(counts))
     for row, g in enumerate(dosages[:, used].astype(float)):
-        sieve = np.column_stack([g, 1 - abs(g - 1)])
-        log_p, df, lr = slow_sqlr(model.scored, sieve, (1, 2), (0.6, 0.4))
+        has_curve = len(np.unique(np.rint(g[~np.isnan(g)]))) == 3
+        sieve = np.column_stack([g, (1 - abs(g - 1)) * has_curve])
+        log_p, df, lr = slow_sqlr(model.sqlr.design, sieve, (1, 2), (0.6, 0.4))
         assert results["LOG_P"][row] == pytest.approx(log_p, rel=1e-4, abs=1e-5)
         assert (results["DF"][row], results["LR"][row]) == pytest.approx(
             (df, lr), rel=1e-4, abs=1e-5
@@ -93,9 +94,10 @@ def test_genotypes_match_least_squares(seed, n, numeric, missing, file_size, as_
         ours = [results[name][row] for name in ("N", "BETA_LIN", "SE_LIN", "LOG_P_LIN")]
         theirs = [line.nobs, line.params[0], line.bse[0], np.log(line.pvalues[0])]
         assert ours == pytest.approx(theirs, rel=1e-5, abs=1e-7)
-        if len(np.unique(g[rows])) >= 3:
+        if has_curve:
             curve = sm.OLS(trait[rows], np.column_stack([sieve[rows], null])).fit()
-            assert results["BETA_DOM"][row] == pytest.approx(curve.params[1], rel=1e-4, abs=1e-6)
+            ours = results["BETA_DOM"][row], results["SE_DOM"][row]
+            assert ours == pytest.approx((curve.params[1], curve.bse[1]), rel=1e-4, abs=1e-6)
 
 
 @given(
@@ -109,9 +111,9 @@ def test_continuous_values_match_least_squares(seed, n, missing, digits):
     position, table = (rank - 1) / (np.sum(~np.isnan(x)) - 1), direction_table(n)[:-1]
     curves = [np.interp(position, np.linspace(0, 1, len(table)), c) for c in table.T]
     expected = slow_sqlr(
-        model.scored, np.column_stack([x, *curves]), (1, 2, 4, 8), (0.6, 0.15, 0.15, 0.1)
+        model.sqlr.design, np.column_stack([x, *curves]), (1, 2, 4, 8), (0.6, 0.15, 0.15, 0.1)
     )
-    results = QuantitativeScanner(model, everyone(n)).test_values(x[None])
+    results = model.scanner(everyone(n)).test_values(x[None])
     assert [results[name][0] for name in ("LOG_P", "DF", "LR")] == pytest.approx(expected, rel=1e-5)
 
 
@@ -128,8 +130,9 @@ def test_the_directions_are_the_hidden_layers_principal_ones():
 def test_p_nonlin_of_a_genotype_is_the_heterozygotes_t_test():
     rng = np.random.default_rng(1)
     g, trait = rng.binomial(2, 0.4, 300), rng.normal(size=300)
-    model = fit_null_model(trait, Growth.of([], 300), np.zeros_like, raw_residuals=True)
-    ours = QuantitativeScanner(model, everyone(300)).test_genotypes(g[None].astype(np.float32))
+    start = Growth.of([], 300)
+    model = fit_quantitative(trait, start.basis, start, raw_residuals=True)
+    ours = model.scanner(everyone(300)).test_genotypes(g[None].astype(np.float32))
     theirs = sm.OLS(trait, np.column_stack([np.ones(300), g, g == 1])).fit().pvalues[2]
     assert ours["LOG_P_NONLIN"][0] == pytest.approx(np.log(theirs))
 

@@ -8,13 +8,15 @@ from validation import (
     agreement,
     calibration,
     case_control,
+    false_hits,
     known,
+    missed_hits,
     paper,
     power,
     relatives,
     screening,
     sets,
-    tobit,
+    sweep,
 )
 from validation.findings import Skipped
 
@@ -23,12 +25,14 @@ MODULES = [
     known,
     power,
     calibration,
+    false_hits,
+    missed_hits,
+    sweep,
     paper,
     sets,
     screening,
     case_control,
     relatives,
-    tobit,
 ]
 CHECKS = [check for module in MODULES for check in module.CHECKS]
 

@@ -6,8 +6,8 @@ from scipy import special
 
 from sqlr_cli.calls import pack
 from sqlr_cli.simulate.draws import draw_counts
-from sqlr_cli.stats.case_control import CaseControlScanner
-from sqlr_cli.stats.logistic import fit_case_control
+from sqlr_cli.stats.fitting import fit_case_control
+from sqlr_cli.stats.growth import Growth
 from sqlr_cli.stats.terms import Covariate
 from validation.calibration import seed_of
 from validation.findings import Finding, in_parallel, share_finding
@@ -36,7 +36,8 @@ def draw_cases(rng, covariates, share, more=0):
 
 def scanner_for(cases, covariates):
     named = [Covariate(f"c{i}", values) for i, values in enumerate(covariates)]
-    return CaseControlScanner(*fit_case_control(cases, named)[:2], everyone(len(cases)))
+    start = Growth.of(named, len(cases))
+    return fit_case_control(cases, start.basis, start, named).scanner(everyone(len(cases)))
 
 
 def null_tails(kind, n, share, tests):

@@ -12,9 +12,8 @@ from scipy import special
 from sqlr_cli.calls import pack
 from sqlr_cli.simulate.draws import draw_counts
 from sqlr_cli.stats.basis import standardise
+from sqlr_cli.stats.fitting import fit_quantitative
 from sqlr_cli.stats.growth import Growth
-from sqlr_cli.stats.null_model import fit_null_model
-from sqlr_cli.stats.quantitative import QuantitativeScanner
 from sqlr_cli.stats.terms import Covariate
 from sqlr_cli.stats.view import SampleView
 
@@ -81,8 +80,8 @@ def everyone(n):
 
 def scanner_for(rng, trait, covariates=()):
     named = [Covariate(f"c{i}", values) for i, values in enumerate(covariates)]
-    model = fit_null_model(trait, Growth.of(named, len(trait)), lambda rows: rng.random(len(rows)))
-    return QuantitativeScanner(model, everyone(len(trait)))
+    start = Growth.of(named, len(trait))
+    return fit_quantitative(trait, start.basis, start).scanner(everyone(len(trait)))
 
 
 def draw_features(rng, null, covariates, kind, count):

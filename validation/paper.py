@@ -28,7 +28,7 @@ TRAINED_RUNS = {5000: 1, 3000: 2, 1000: 6, 500: 12, 400: 4, 100: 40}  # a fit ta
 def default_tests(x, y, features=range(6)):
     """P and P_LIN of features, each given the others."""
     named = [Covariate(f"X{i}", row) for i, row in enumerate(x)]
-    models, view = JointModels(y, [], named, np.zeros_like, False), everyone(len(y))
+    models, view = JointModels(y, [], named, False), everyone(len(y))
     tests = [models.scanner(i, view, False).test_values(x[[i]]) for i in features]
     return np.exp([[test["LOG_P"][0], test["LOG_P_LIN"][0]] for test in tests])
 

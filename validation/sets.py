@@ -48,7 +48,7 @@ def null_tails(panel, tests):
     rng, counts = np.random.default_rng(1), genotypes(panel)
     tails = {"P": Tail(), "P_NONLIN": Tail()}
     for _ in range(tests // 10):
-        model = scanner_for(rng, rng.lognormal(size=counts.shape[1])).model
+        model = scanner_for(rng, rng.lognormal(size=counts.shape[1]))
         windows = (window(rng, counts, rng.choice([2, 5, 10, 30])) for _ in range(10))
         results = test_sets(fit_set(model, *feature_columns(g, True)) for g in windows)
         for column, tail in tails.items():
@@ -99,7 +99,7 @@ def power(runs=250):
         rng, counts = np.random.default_rng(2), genotypes(panel)
         for shape in EFFECTS:
             data = [draw_set(rng, counts, shape) for _ in range(runs)]
-            fits = (fit_set(scanner_for(rng, y).model, *feature_columns(g, True)) for y, g in data)
+            fits = (fit_set(scanner_for(rng, y), *feature_columns(g, True)) for y, g in data)
             ours = np.mean(test_sets(fits)["LOG_P"] < np.log(ALPHA))
             linear, weighted = skat_powers(data)
             least = np.nan_to_num(max(linear, weighted) - 0.1 * (shape == "additive"))

@@ -73,9 +73,6 @@ class Cohort:
         basis = linear_basis(self.covariates, len(self))[0]
         return basis, project_off(basis, self.trait.values)
 
-    def uniforms(self, seed: int, rows: np.ndarray) -> np.ndarray:
-        return ((self.people.hashes(seed, rows) >> np.uint64(12)) + 0.5) / 2.0**52
-
     def describe(self) -> dict[str, Any]:
         """For the run record, so without any ID."""
         cases = int(self.trait.values.sum()) if self.trait.is_binary else 0

@@ -56,12 +56,13 @@ def deliver_ranked(
 
     def prepare(ranks: range) -> tuple[pa.Table, pa.Table, Any]:
         stored = ranking.rows(ranks)
-        table = public_table(stored)
         for name, values in extra.items():
             given = values[ranks.start : ranks.stop]
-            table = table.append_column(
-                name, [np.r_[given, np.full(len(ranks) - len(given), np.nan)]]
-            )
+            filled = np.r_[given, np.full(len(ranks) - len(given), np.nan)]
+            stored = stored.append_column(name, [filled])
+        table = public_table(stored)
+        if record["format_version"] == 1:  # its shards merge into the table that their release made
+            table = table.drop_columns("Q_NONLIN")
         if output.pfilter is not None:
             table = table.filter(table["P"].to_numpy() <= output.pfilter)
         return stored, table, encode(table, ranks.start == 0) if encode else b""

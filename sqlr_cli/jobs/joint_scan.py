@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.errors import InputError
 from sqlr_cli.jobs.models import MAIN, Fitted, TraitModels
 from sqlr_cli.jobs.observed import Observer, observe
@@ -67,20 +68,14 @@ class JointScan(TraitScan):
         ]
         self._check_size(len(features))
         self.index_of_row = {_row(feature): index for index, feature in enumerate(features)}
-        self.values = np.empty((len(features), len(fitted.view)))
-        named = []
-        for row, feature in zip(self.values, features):
-            row[:] = with_means(fitted.view.dense(feature.values))[0]
-            named.append(Covariate(feature.labels[name_column(feature.labels)][0].as_py(), row))
-        cohort = fitted.cohort
-        uniforms, raw = models.uniforms(cohort), models.method.raw_residuals
-        if named:
-            self._joint = JointModels(cohort.trait.values, cohort.covariates, named, uniforms, raw)
+        self.values = _values(features, fitted)
         self._line_only = models.context(self._name).line_only
+        self._joint = _joint_models(models, fitted, features)
+        self._diploid = _joint_models(models, fitted.diploid, features) if fitted.diploid else None
 
     def _check_size(self, features: int) -> None:
         cohort = self.fitted.cohort
-        supported = max(len(cohort) // 2 - cohort.columns, 0)
+        supported = _supported(cohort)
         if features > supported:
             reason = f": features and covariates may use half of the {len(cohort):,} samples' df"
             raise _too_many(f"{features:,}", min(supported, MAX_FEATURES), reason)
@@ -90,6 +85,34 @@ class JointScan(TraitScan):
     def _parts(self, batch: Batch) -> Iterator[tuple[str, Fitted, Batch]]:
         fitted = self.fitted
         if (index := self.index_of_row.get(_row(batch))) is not None:
-            scanner = self._joint.scanner(index, fitted.view, self._line_only)
-            fitted = dataclasses.replace(fitted, scanner=scanner)
+            fitted = self._given_others(fitted, self._joint, index)
+            if fitted.diploid:
+                diploid = self._given_others(fitted.diploid, self._diploid, index)
+                fitted = dataclasses.replace(fitted, diploid=diploid)
         yield self._name, fitted, batch
+
+    def _given_others(self, fitted: Fitted, joint: JointModels | None, index: int) -> Fitted:
+        scanner = joint.scanner(index, fitted.view, self._line_only) if joint else None
+        return dataclasses.replace(fitted, scanner=scanner)
+
+
+def _values(features: list[Batch], fitted: Fitted) -> np.ndarray:
+    values = np.empty((len(features), len(fitted.view)))
+    for row, feature in zip(values, features):
+        row[:] = with_means(fitted.view.dense(feature.values))[0]
+    return values
+
+
+def _joint_models(models: TraitModels, fitted: Fitted, features: list[Batch]) -> JointModels | None:
+    """None where the samples cannot support them."""
+    cohort = fitted.cohort
+    if not fitted.scanner or not 0 < len(features) <= _supported(cohort):
+        return None
+    names = (feature.labels[name_column(feature.labels)][0].as_py() for feature in features)
+    named = list(map(Covariate, names, _values(features, fitted)))
+    raw, hidden = models.method.raw_residuals, models.hidden_covariates(cohort)
+    return JointModels(cohort.trait.values, cohort.covariates, named, raw, hidden)
+
+
+def _supported(cohort: Cohort) -> int:
+    return max(len(cohort) // 2 - cohort.columns, 0)

@@ -17,13 +17,11 @@ from sqlr_cli.jobs.relatives import Relatives
 from sqlr_cli.options import Method
 from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.source import Batch
-from sqlr_cli.stats.case_control import CaseControlScanner
 from sqlr_cli.stats.curves import describe_shape
+from sqlr_cli.stats.fitting import fit_case_control, fit_quantitative
 from sqlr_cli.stats.growth import Growth
-from sqlr_cli.stats.logistic import fit_case_control
-from sqlr_cli.stats.null_model import Steps, fit_null_model
-from sqlr_cli.stats.quantitative import QuantitativeScanner
 from sqlr_cli.stats.scanner import Scanner
+from sqlr_cli.stats.terms import Covariate
 from sqlr_cli.stats.view import SampleView
 
 MAIN = ""
@@ -31,12 +29,16 @@ MAIN = ""
 
 @dataclass(frozen=True)
 class Fitted:
-    """`scanner` is None where too few samples remain. `description` is for the run record."""
+    """`scanner` is None where too few samples remain. `description` is for the run record.
+
+    Where some samples have one copy of the chromosome, `diploid` is the fit of the others.
+    """
 
     cohort: Cohort
     view: SampleView
     scanner: Scanner | None
     description: dict[str, Any]
+    diploid: "Fitted | None" = None
 
     @functools.cached_property
     def cases(self) -> SampleView:
@@ -48,7 +50,10 @@ class Fitted:
 
 @dataclass
 class TraitModels:
-    """`chromosomes` may occur among the features; `width` is the source's number of samples."""
+    """`chromosomes` may occur among the features; `width` is the source's number of samples.
+
+    `heterozygosity` is by position in the source. It joins SQLR's covariates alone.
+    """
 
     cohort: Cohort
     width: int
@@ -56,6 +61,7 @@ class TraitModels:
     genome: Genome
     chromosomes: set[str]
     relatives: Relatives
+    heterozygosity: np.ndarray | None = None
     _fitted: dict[str, Fitted] = field(default_factory=dict)
 
     def fitted(self, name: str = MAIN, start: Growth | None = None) -> Fitted:
@@ -85,29 +91,35 @@ class TraitModels:
         cohort = self.relatives.adjusted(self.cohort, name)
         return context_for(cohort, name, self.genome)
 
-    def uniforms(self, cohort: Cohort) -> functools.partial[np.ndarray]:
-        return functools.partial(cohort.uniforms, self.method.seed)
+    def hidden_covariates(self, cohort: Cohort) -> list[Covariate]:
+        if self.heterozygosity is None:
+            return []
+        return [Covariate("heterozygosity", self.heterozygosity[cohort.positions])]
 
     def _fit(self, name: str, start: Growth | None) -> Fitted:
         context = self.context(name)
-        cohort, line_only = context.cohort, context.line_only
+        fitted = self._fit_in(context, name, start)
+        if context.haploid is None or context.line_only or not context.haploid.any():
+            return fitted
+        others = context.cohort.without(context.haploid, "one copy")
+        diploid = Context(others.adjusted_for() if len(others) > 1 else others)
+        return dataclasses.replace(fitted, diploid=self._fit_in(diploid, name, None))
+
+    def _fit_in(self, context: Context, name: str, start: Growth | None) -> Fitted:
+        cohort = context.cohort
         view = SampleView(cohort.positions, self.width, context.haploid)
         description: dict[str, Any] = {"samples": len(cohort), "note": context.note}
         if not cohort.is_testable:
             return Fitted(cohort, view, None, description)
-        scanner: Scanner
-        if cohort.trait.is_binary:
-            linear, grown, terms = fit_case_control(cohort.trait.values, cohort.covariates)
-            scanner = CaseControlScanner(linear, grown, view, line_only)
-            kind, steps = "logistic", Steps(True, 0, terms, [], 1.0)
+        hidden, basis, trait = self.hidden_covariates(cohort), cohort.adjusted[0], cohort.trait
+        if hidden or start is None:
+            start = Growth.of([*cohort.covariates, *hidden], len(cohort))
+        if trait.is_binary:
+            tests = fit_case_control(trait.values, basis, start, cohort.covariates)
         else:
-            kinship = self.relatives.kinship(cohort, name)
-            mean = start.copy() if start else Growth.of(cohort.covariates, len(cohort))
-            model = fit_null_model(
-                cohort.trait.values, mean, self.uniforms(cohort), self.method.raw_residuals, kinship
-            )
-            scanner = QuantitativeScanner(model, view, line_only)
-            kind, steps = "linear" if kinship is None else "mixed", model.steps
-        return Fitted(
-            cohort, view, scanner, description | {"kind": kind, **dataclasses.asdict(steps)}
-        )
+            kinship, raw = self.relatives.kinship(cohort, name), self.method.raw_residuals
+            tests = fit_quantitative(trait.values, basis, start, raw, kinship)
+        description |= {"kind": tests.kind, "heritability": tests.heritability}
+        description |= dataclasses.asdict(tests.steps)
+        description["mean_terms"][:0] = [covariate.name for covariate in hidden]
+        return Fitted(cohort, view, tests.scanner(view, context.line_only), description)

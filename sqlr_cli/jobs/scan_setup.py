@@ -9,6 +9,7 @@ import numpy as np
 
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.errors import InputError
+from sqlr_cli.jobs.heterozygosity import Heterozygosity
 from sqlr_cli.jobs.joint_scan import JointScan, hold_features
 from sqlr_cli.jobs.models import MAIN, TraitModels
 from sqlr_cli.jobs.observed import Observer, thresholds_of
@@ -56,10 +57,14 @@ def set_up(study: Study, request: ScanRequest) -> ScanSetup:
     allowed = allow_for_relatives(study, method)
     chromosomes = catalogue.chromosomes
     blocks: list[Any] = _by_chromosome(study) if method.kinship == LOCO else catalogue.blocks
+    measured = None if study.source.is_matrix else Heterozygosity(study)
     traits = [
-        TraitModels(cohort, width, method, study.genome, chromosomes, relatives)
+        TraitModels(
+            cohort, width, method, study.genome, chromosomes, relatives,
+            measured.if_it_varies(cohort.positions) if measured else None,
+        )
         for cohort, relatives in allowed
-    ]
+    ]  # fmt: skip
     _fit_main_models(traits)
     if not study.source.is_matrix and study.sets is None and not method.given_others:
         _share_sums(traits)
@@ -81,8 +86,7 @@ def set_up(study: Study, request: ScanRequest) -> ScanSetup:
 
 def _fit_main_models(traits: list[TraitModels]) -> None:
     """They are fitted before the workers start, so that those share them."""
-    # Case/control models grow from their own weights, so they have no use for a shared start.
-    cohorts = [models.cohort for models in traits if not models.cohort.trait.is_binary]
+    cohorts = [models.cohort for models in traits]
     starts: dict[tuple[int, ...], Growth] = {}
     for usual, count in Counter(map(_covariates_key, cohorts)).most_common(1):
         if count > 1:
@@ -90,7 +94,7 @@ def _fit_main_models(traits: list[TraitModels]) -> None:
             starts[usual] = Growth.of(cohort.covariates, len(cohort))
 
     def fit(models: TraitModels) -> None:
-        _ = models.fitted(MAIN, starts.get(_covariates_key(models.cohort))).cohort.adjusted
+        models.fitted(MAIN, starts.get(_covariates_key(models.cohort)))
 
     list(map_in_order(fit, traits))
 

@@ -29,6 +29,8 @@ from sqlr_cli.results.record import Stopwatch
 from sqlr_cli.stats.basis import new_directions, standardise, with_means
 from sqlr_cli.stats.curves import describe_shape
 from sqlr_cli.stats.divergence import Divergence
+from sqlr_cli.stats.growth import Growth
+from sqlr_cli.stats.null_model import basis_for_ranks
 from sqlr_cli.stats.view import SampleView
 from sqlr_cli.wording import describe_losses
 
@@ -84,7 +86,7 @@ def forward_steps(
     study: Study, cohort: Cohort, plan: ScreenPlan, options: Screening, run: Run
 ) -> Iterator[_Step]:
     n, blocks = len(cohort), study.catalogue.blocks
-    basis = cohort.adjusted[0][:, plan.order]
+    basis = basis_for_ranks(cohort.trait.values, Growth.of(cohort.covariates, n))[:, plan.order]
     most = options.max_features or max(1, int(n / math.log(n)))
     for number in range(max(1, min(most, n - len(basis) - _SPARE_DF))):
         divergence = Divergence(cohort.trait.values[plan.order], basis)

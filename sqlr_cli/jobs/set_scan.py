@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.errors import InputError
-from sqlr_cli.jobs.models import MAIN, TraitModels
+from sqlr_cli.jobs.models import MAIN, Fitted, TraitModels
 from sqlr_cli.jobs.observed import observe
 from sqlr_cli.jobs.trait_scan import Tallies
 from sqlr_cli.readers.chromosomes import Genome
@@ -20,7 +20,6 @@ from sqlr_cli.readers.source import ROW, Batch, Encoding, Readable
 from sqlr_cli.results.columns import SHAPE, stored_statistics, stored_table
 from sqlr_cli.results.store import KEY, sort_key
 from sqlr_cli.stats.frequencies import Thresholds
-from sqlr_cli.stats.quantitative import QuantitativeScanner
 from sqlr_cli.stats.sets import SetFit, feature_columns, fit_set, test_sets
 from sqlr_cli.stats.status import Status
 from sqlr_cli.wording import listing
@@ -101,16 +100,19 @@ class SetScan:
     def tables(self, sets: SetBatch, tallies: Tallies) -> Iterator[pa.Table]:
         places = self._places(sets.features, tallies)
         fits: list[SetFit | None] = []
+        diploid: dict[int, SetFit | None] = {}
         sizes, samples = np.zeros(len(sets), int), np.full(len(sets), np.nan)
         for index, members in enumerate(sets.members):
             present = [places[row] for row in members.tolist() if row in places]
             name = max((place.model for place in present), default=MAIN)  # Y, then X, then the rest
             tallies.count(name, fitted := self.models.fitted(name), 1)
-            sizes[index], fit = len(present), None
-            if present and isinstance(fitted.scanner, QuantitativeScanner):
-                samples[index], fit = len(fitted.view), _fit(fitted.scanner, sets.features, present)
-            fits.append(fit)
+            sizes[index] = len(present)
+            samples[index] = len(fitted.view) if present and fitted.scanner else np.nan
+            fits.append(_fit(fitted, sets.features, present))
+            if fitted.diploid:
+                diploid[index] = _fit(fitted.diploid, sets.features, present)
         statistics = test_sets(fits) | {"SIZE": sizes, "N": samples}
+        statistics["LOG_P_NONLIN"][list(diploid)] = test_sets(diploid.values())["LOG_P_NONLIN"]
         statistics["STATUS"][np.isnan(samples)] = Status.too_few_samples
         statistics["STATUS"][sizes == 0] = Status.empty
         yield _table(sets.labels, statistics)
@@ -127,15 +129,15 @@ class SetScan:
         return places
 
 
-def _fit(
-    scanner: QuantitativeScanner, features: list[Batch], places: list[_Place]
-) -> SetFit | None:
+def _fit(fitted: Fitted, features: list[Batch], places: list[_Place]) -> SetFit | None:
+    if not places or (scanner := fitted.scanner) is None:
+        return None
     rows: dict[int, list[int]] = {}
     for place in places:
         rows.setdefault(place.batch, []).append(place.row)
     values = np.concatenate([scanner.view.dense(features[i].values[rows[i]]) for i in sorted(rows)])
     lines, curves = feature_columns(values, features[0].encoding is not Encoding.VALUES)
-    return fit_set(scanner.model, lines, None if scanner.line_only else curves)
+    return fit_set(scanner, lines, None if scanner.line_only else curves)
 
 
 def _table(labels: pa.Table, statistics: dict[str, np.ndarray]) -> pa.Table:

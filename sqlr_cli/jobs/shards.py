@@ -13,10 +13,9 @@ from sqlr_cli.jobs.delivery import Result, deliver_ranked, ranking_of
 from sqlr_cli.options import Output, parse_shard
 from sqlr_cli.readers.opened import require_file, watching
 from sqlr_cli.results import files, store
-from sqlr_cli.results.record import Stopwatch, input_paths
+from sqlr_cli.results.record import FORMAT_VERSION, Stopwatch, input_paths
 from sqlr_cli.wording import listing
 
-FORMAT_VERSION = 1
 _OF_ONE_RUN = ("shard", "out", "resume", "threads", "quiet", "scheduler")
 
 

@@ -18,6 +18,8 @@ from sqlr_cli.results.store import KEY, sort_key
 from sqlr_cli.stats.scanner import Statistics
 from sqlr_cli.stats.status import Status
 
+_OF_CURVES = ("LOG_P_NONLIN", "BETA_DOM", "SE_DOM")
+
 
 @dataclass
 class Tallies:
@@ -62,6 +64,8 @@ class TraitScan:
             untested = np.full(len(observed.batch), Status.too_few_samples, np.int8)
             return {"STATUS": untested, KEY: np.full(len(untested), np.nan)}
         statistics = observed.test(fitted.scanner)
+        if fitted.diploid:
+            statistics |= _curves_among(fitted.diploid, observed.batch, statistics[KEY])
         if fitted.cohort.trait.is_binary:
             statistics["N_CASES"] = observed.count_among(fitted.cases)
         return statistics | {KEY: sort_key(statistics[KEY])}
@@ -78,3 +82,12 @@ class TraitScan:
         index = np.full(len(batch), len(shapes))
         index[peaks] = np.arange(len(shapes))
         return pa.array([*shapes, None], pa.string()).take(index)
+
+
+def _curves_among(diploid: Fitted, batch: Batch, log_p: np.ndarray) -> Statistics:
+    """One copy may act as one or as two, so only samples with two can tell a line from a curve."""
+    tested = np.where(np.isnan(log_p), np.nan, 1.0)
+    if diploid.scanner is None:
+        return dict.fromkeys(_OF_CURVES, tested * np.nan)
+    statistics = diploid.scanner.test_genotypes(batch.values)
+    return {name: statistics[name] * tested for name in _OF_CURVES}

@@ -4,6 +4,8 @@ import numpy as np
 
 from sqlr_cli.kernels.jit import kernel, reads, writes
 
+_CHECKED_AT_ONCE = 512
+
 
 @kernel(reads("float32", 2), writes("float64", 2), reorder_sums=True)
 def dosage_moments(dosages: np.ndarray, out: np.ndarray) -> None:
@@ -51,3 +53,19 @@ def fill_heterozygosity(dosages: np.ndarray, out: np.ndarray) -> None:
         for sample in range(dosages.shape[1]):
             dosage = dosages[row, sample]
             out[row, 1, sample] = 1 - abs(dosage - 1) if dosage == dosage else 0.0
+
+
+@kernel(reads("float32", 2), writes("boolean"))
+def find_three_classes(dosages: np.ndarray, out: np.ndarray) -> None:
+    """Mark the rows that have a dosage below 0.5, one above 1.5, and one between."""
+    for row in range(len(dosages)):
+        low = middle = high = False
+        for start in range(0, dosages.shape[1], _CHECKED_AT_ONCE):
+            part = dosages[row, start : start + _CHECKED_AT_ONCE]
+            for at in range(len(part)):
+                low |= part[at] < np.float32(0.5)
+                middle |= (part[at] >= np.float32(0.5)) & (part[at] <= np.float32(1.5))
+                high |= part[at] > np.float32(1.5)
+            if low and middle and high:
+                break
+        out[row] = low and middle and high

@@ -24,6 +24,23 @@ def double_midranks(
             start = stop
 
 
+@kernel(reads("float64", 2), reads("int64", 2), types.float64, writes("float64", 2))
+def spread_shares(values: np.ndarray, order: np.ndarray, width: float, out: np.ndarray) -> None:
+    """The share of each row below each of its values, when all are spread evenly over `width`."""
+    n = values.shape[1]
+    for row in range(len(values)):
+        start, stop, total = 0, 0, 0.0  # those within half a width, and their sum
+        for sample in order[row]:
+            value = values[row, sample]
+            while stop < n and values[row, order[row, stop]] <= value + width / 2:
+                total += values[row, order[row, stop]]
+                stop += 1
+            while values[row, order[row, start]] < value - width / 2:
+                total -= values[row, order[row, start]]
+                start += 1
+            out[row, sample] = ((start + stop) / 2 + ((stop - start) * value - total) / width) / n
+
+
 @kernel(
     reads("int64", 2), reads("int64"), reads("float64", 2), types.int64, writes("float64", 3)
 )  # fmt: skip

@@ -38,6 +38,7 @@ class Shape:
     slope: float
     intercept: float
     curve: list[tuple[float, float]]
+    is_of_spread: bool = False
 
     @classmethod
     def of(cls, hit: dict[str, Any]) -> "Shape":
@@ -51,6 +52,7 @@ class Shape:
             float(shape["line"]["slope"]),
             float(shape["line"]["intercept"]),
             [(float(point["x"]), float(point["fitted"])) for point in shape.get("curve", [])],
+            bool(shape.get("spread")),
         )
 
     @property

@@ -15,7 +15,7 @@ from sqlr_cli.report.screen_charts import read_steps, steps_chart
 from sqlr_cli.report.tables import cell, table
 from sqlr_cli.report.text import label
 from sqlr_cli.report.words import caution, verdict
-from sqlr_cli.wording import is_inflated
+from sqlr_cli.results.advice import advice
 
 _DPI = 170
 _LEAST_SHAPES = 3  # shown even if they are not significant
@@ -154,17 +154,14 @@ def _headline(results: Results) -> str:
         found["linear_only"]
     )
     tested = f"{results.tested:,} {_UNITS.get(results.kind, 'features')}"
+    if count and (given := advice(results.record)) and given.casts_doubt:
+        return f"{count:,} of {tested} pass the threshold, but the p-values may be too small."
     return f"SQLR finds {f'{count:,}' if count else 'none'} of {tested} significant.{missed}"
 
 
 def _alerts(results: Results) -> Iterator[str]:
-    inflation = results.record["lambda"]["sqlr"]
-    if is_inflated(results.record):
-        yield (
-            f"Lambda is {inflation:.2f}, where a calibrated test of mostly unrelated features "
-            "gives about 1. Unless the trait has very many true effects, relatives, ancestry or "
-            "batches are making the p-values too small."
-        )
+    if given := advice(results.record):
+        yield given.text
     if results.is_cut:
         yield (
             f"The results hold only the rows with P ≤ {results.pfilter:g} (--pfilter), so the "

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 
 from sqlr_cli.report.hits import Group, Hit, Shape
+from sqlr_cli.wording import BENT_BELOW
 
-_BENT_BELOW = 0.01  # P_NONLIN
 _CLEARLY = 2.5  # standard errors
 _NEAR = 0.2  # of the distance between the homozygotes
 _LEAST_TURN = 0.2  # of the curve's range
@@ -28,7 +28,12 @@ class Verdict(NamedTuple):
 
 def verdict(hit: Hit) -> Verdict:
     assert hit.shape is not None
-    is_bent = _p_nonlinear(hit, hit.shape) < _BENT_BELOW
+    if hit.shape.is_of_spread:
+        return Verdict("spread", "The trait's spread differs, and its mean does not clearly.")
+    if hit.shape.genotypes and len(hit.shape.shown) < 3:
+        return Verdict("too few to tell", "A shape needs five samples of each genotype.")
+    if (is_bent := _is_bent(hit, hit.shape)) is None:
+        return Verdict("shape not tested", "There is no test of a bend, so no shape is named.")
     return (_of_genotypes if hit.shape.genotypes else _of_curve)(hit.shape, is_bent)
 
 
@@ -44,21 +49,20 @@ def caution(hit: Hit) -> str:
     return f"Few samples: {', '.join(few)}." if few else ""
 
 
-def _p_nonlinear(hit: Hit, shape: Shape) -> float:
+def _is_bent(hit: Hit, shape: Shape) -> bool | None:
     if "P_NONLIN" in hit.row:
-        return hit.row["P_NONLIN"] or 1.0
+        p = hit.row["P_NONLIN"]
+        return hit.row["shape"].get("bent") if p is None else p < BENT_BELOW
     # A screen has no such test, so ask how well a line fits the groups' means.
     if len(shape.shown) < 3:
-        return 1.0
+        return None
     n, x, mean, se = np.array([(g.n, g.x, g.mean, g.se) for g in shape.shown]).T
     misfit = mean - np.polynomial.Polynomial.fit(x, mean, 1, w=np.sqrt(n))(x)
     variance = np.average(n * se**2, weights=n)
-    return special.chdtrc(len(n) - 2, n @ misfit**2 / variance) if variance else 0.0
+    return not variance or special.chdtrc(len(n) - 2, n @ misfit**2 / variance) < BENT_BELOW
 
 
 def _of_genotypes(shape: Shape, is_bent: bool) -> Verdict:
-    if len(shape.shown) < 3:
-        return Verdict("too few to tell", "A shape needs five samples of each genotype.")
     none, one, two = shape.groups
     without, mixed, double = shape.genotypes
     if not is_bent:

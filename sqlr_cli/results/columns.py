@@ -14,22 +14,23 @@ STATISTICS = (
     "SIZE", "EAF", "N", "N_CASES", "N_HET", "N_HOM", "LR", "DF", "P", "MLOG10P", "Q", "P_NONLIN",
     "BETA_LIN", "SE_LIN", "F_LIN", "P_LIN", "MLOG10P_LIN", "BETA_DOM", "STATUS",
 )  # fmt: skip
+LATER = ("SE_DOM", "Q_NONLIN")  # they follow all others, since scripts cut columns by number
 TRAINED = ("LR_TRAINED", "P_CHISQ1", "P_PERM")
 _NOT_FOR = {
     "genotypes": {"SIZE"},
-    "matrix": {"SIZE", "EAF", "N_HET", "N_HOM", "BETA_DOM"},
-    "sets": {"EAF", "N_HET", "N_HOM", "BETA_LIN", "SE_LIN", "BETA_DOM"},
+    "matrix": {"SIZE", "EAF", "N_HET", "N_HOM", "BETA_DOM", "SE_DOM"},
+    "sets": {"EAF", "N_HET", "N_HOM", "BETA_LIN", "SE_LIN", "BETA_DOM", "SE_DOM"},
 }
 _COUNTS = ("SIZE", "N", "N_CASES", "N_HET", "N_HOM", "DF")
-_P_VALUES = {"P": "LOG_P", "Q": "LOG_Q", "P_NONLIN": "LOG_P_NONLIN", "P_LIN": "LOG_P_LIN"}
+_P_VALUES = {name: f"LOG_{name}" for name in ("P", "Q", "P_NONLIN", "Q_NONLIN", "P_LIN")}
 _MINUS_LOGS = {"MLOG10P": "LOG_P", "MLOG10P_LIN": "LOG_P_LIN"}
 _OF_SCREEN = ("STEP", "CD", "CUTOFF", "SELECTED")
-_RESERVED = {"TRAIT", "RANK", *STATISTICS, *TRAINED, *_P_VALUES.values(), *_OF_SCREEN}
+_RESERVED = {"TRAIT", "RANK", *STATISTICS, *TRAINED, *LATER, *_P_VALUES.values(), *_OF_SCREEN}
 
 
 def stored_statistics(kind: str, is_binary: bool = False) -> list[str]:
-    skipped = {*_MINUS_LOGS, "Q", *_NOT_FOR[kind], *([] if is_binary else ["N_CASES"])}
-    return [_P_VALUES.get(name, name) for name in STATISTICS if name not in skipped]
+    skipped = {*_MINUS_LOGS, "Q", "Q_NONLIN", *_NOT_FOR[kind], *([] if is_binary else ["N_CASES"])}
+    return [_P_VALUES.get(name, name) for name in STATISTICS + LATER if name not in skipped]
 
 
 def label_columns(labels: pa.Table) -> dict[str, pa.ChunkedArray]:
@@ -68,13 +69,14 @@ def status_names(statuses: pa.ChunkedArray) -> pa.ChunkedArray:
 def public_table(stored: pa.Table) -> pa.Table:
     """Ranked rows as users get them. NaN is a missing float."""
     columns = {name: stored[name] for name in ["RANK", *label_names(stored)]}
-    for name in STATISTICS:
+    for name in STATISTICS + TRAINED + LATER:
+        source = _P_VALUES.get(name) or _MINUS_LOGS.get(name, name)
+        if source not in stored.column_names:
+            continue
         if name in _P_VALUES:
-            columns[name] = p_value(stored[_P_VALUES[name]].to_numpy())
+            columns[name] = p_value(stored[source].to_numpy())
         elif name in _MINUS_LOGS:
-            columns[name] = minus_log10(stored[_MINUS_LOGS[name]].to_numpy())
-        elif name == "STATUS":
-            columns[name] = status_names(stored[name])
-        elif name in stored.column_names:
-            columns[name] = stored[name]
+            columns[name] = minus_log10(stored[source].to_numpy())
+        else:
+            columns[name] = status_names(stored[name]) if name == "STATUS" else stored[name]
     return pa.table(columns)

@@ -16,7 +16,25 @@ from sqlr_cli.stats.status import Status
 _GENOME_WIDE = 5e-8
 _FAMILY_WISE = 0.05
 _CANDIDATES = 5000
+_REGION = 25_000_000  # bases; every human chromosome is longer
 _HIT_COLUMNS = ("RANK", "SIZE", "N", "DF", "P", "MLOG10P", "Q", "P_NONLIN", "BETA_LIN", "P_LIN")
+
+
+class _Extent:
+    """Where the variants lie, until it is plain that they are not one region."""
+
+    def __init__(self) -> None:
+        self._chromosomes: set[str] = set()
+        self._ends: list[int] = []
+
+    def add(self, chunk: pa.Table) -> None:
+        if self.is_one_region or not self._ends:
+            self._chromosomes.update(chunk["CHR"].unique().to_pylist())
+            self._ends += [int(end(chunk["BP"].to_numpy())) for end in (np.min, np.max)]
+
+    @property
+    def is_one_region(self) -> bool:
+        return len(self._chromosomes) == 1 and 0 < max(self._ends) - min(self._ends) <= _REGION
 
 
 class Digest:
@@ -25,6 +43,7 @@ class Digest:
     def __init__(self, ranking: Ranking, is_genotype: bool) -> None:
         self._ranking = ranking
         self._threshold = _GENOME_WIDE if is_genotype else _FAMILY_WISE / max(ranking.tested, 1)
+        self._is_genotype, self._extent = is_genotype, _Extent()
         self._counts: Counter[str] = Counter()
         self._statuses = np.zeros(len(Status), int)
         self._linear_log_p: list[np.ndarray] = []
@@ -35,6 +54,8 @@ class Digest:
         sqlr, linear = (chunk[n].to_numpy() <= np.log(self._threshold) for n in (KEY, "LOG_P_LIN"))
         for name, found in (("both", sqlr & linear), ("sqlr", sqlr), ("linear", linear)):
             self._counts[name] += int(np.count_nonzero(found))
+        if self._is_genotype:
+            self._extent.add(chunk)
         log_p = chunk["LOG_P_LIN"].to_numpy()
         self._linear_log_p.append(log_p[~np.isnan(log_p)].astype(np.float32))
         self._statuses += np.bincount(chunk["STATUS"].to_numpy(), minlength=len(Status))
@@ -47,13 +68,17 @@ class Digest:
         peaks = self._peaks.take(distinct_peaks(self._peaks, np.arange(len(self._peaks))))
         shapes = map(json.loads, peaks[SHAPE].to_pylist())
         both = self._counts["both"]
+        tests = {"sqlr": self._ranking.of_all, "nonlinear": self._ranking.of_curves}
         return {
             "tested": self._ranking.tested,
             "untested": {s.name: int(self._statuses[s]) for s in Status if s and self._statuses[s]},
             "lambda": {
-                "sqlr": round(inflation(self._ranking.middle), 6),
+                "sqlr": tests["sqlr"].inflation,
                 "linear": round(inflation(np.concatenate(self._linear_log_p)), 6),
+                "nonlinear": tests["nonlinear"].inflation,
             },
+            "p_values": {name: {"all": p.count, "small": p.small} for name, p in tests.items()},
+            "one_region": self._extent.is_one_region,
             "significant": {
                 "threshold": self._threshold,
                 "both": both,

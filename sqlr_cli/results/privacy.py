@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.cohort.cohort import MIN_GROUP
+from sqlr_cli.wording import BENT_BELOW
 
 # With the means of a shape, any of these solves for the samples that were pooled in it.
 _OF_THE_TRUE_VALUES = ("BETA_LIN", "P_LIN", "P_NONLIN")
@@ -14,6 +15,8 @@ _OF_THE_TRUE_VALUES = ("BETA_LIN", "P_LIN", "P_NONLIN")
 def shareable_hit(hit: dict[str, Any]) -> dict[str, Any]:
     if not (hit["shape"] or {}).get("pooled"):
         return hit
+    if hit.get("P_NONLIN") is not None:
+        hit = hit | {"shape": hit["shape"] | {"bent": hit["P_NONLIN"] < BENT_BELOW}}
     return hit | {name: None for name in _OF_THE_TRUE_VALUES if name in hit}
 
 

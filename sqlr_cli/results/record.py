@@ -8,7 +8,7 @@ import sqlr_cli
 from sqlr_cli.execution.resources import peak_memory_mb
 from sqlr_cli.keywords import as_arguments
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def new_record(

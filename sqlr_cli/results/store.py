@@ -17,11 +17,13 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from sqlr_cli.results.discoveries import PValues
 from sqlr_cli.threads import map_in_order
 
 _END = struct.Struct("<QI8s")
 _MARK = b"SQLR-RUN"
 KEY = "LOG_P"  # natural log; NaN for a feature that was not tested
+_OF_CURVES = "LOG_P_NONLIN"
 _BATCH_ROWS = 2048  # of every record batch but the last, so that a range of rows can be read alone
 _MIN_CHUNK_ROWS = 1 << 16
 _MAX_CHUNK_ROWS = 1 << 18
@@ -125,22 +127,24 @@ class Ranking:
 
     def __init__(self, runs: Sequence[Path]) -> None:
         self._runs = runs
-        keys = list(map_in_order(lambda run: _read_column(run, KEY), runs))
+        self.of_curves = PValues(np.sort(np.concatenate(self._columns(_OF_CURVES))))
+        keys = self._columns(KEY)
         self._starts = np.cumsum([0] + [len(key) for key in keys])
         log_p = np.concatenate(keys)
         del keys
         self._order = np.argsort(log_p, kind="stable")
-        self.tested = int(np.count_nonzero(~np.isnan(log_p)))
-        log_p = log_p[self._order[: self.tested]]
-        self.middle = log_p[(self.tested - 1) // 2 : self.tested // 2 + 1].copy()
-        self._log_q = _benjamini_hochberg(log_p)
+        self.of_all = PValues(log_p[self._order])
+        self.tested = self.of_all.count
+
+    def _columns(self, name: str) -> list[np.ndarray]:
+        return list(map_in_order(lambda run: _read_column(run, name), self._runs))
 
     def __len__(self) -> int:
         return len(self._order)
 
     def in_rank_order(self, name: str, count: int) -> np.ndarray:
         """A column, for the first ranks."""
-        return np.concatenate([_read_column(run, name) for run in self._runs])[self._order[:count]]
+        return np.concatenate(self._columns(name))[self._order[:count]]
 
     def chunks(self) -> Iterator[range]:
         size = chunk_rows(len(self))
@@ -166,19 +170,13 @@ class Ranking:
         return pa.concat_tables(copies).combine_chunks().take(place)
 
     def rows(self, ranks: range) -> pa.Table:
-        """The same, with the columns RANK and LOG_Q."""
+        """The same, with the columns RANK, LOG_Q and LOG_Q_NONLIN."""
         table = self.stored_rows(ranks)
         rank = np.arange(ranks.start, ranks.stop) + 1
-        log_q = np.full(len(rank), np.nan)
-        log_q[rank <= self.tested] = self._log_q[ranks.start : ranks.stop]
-        table = table.append_column("RANK", pa.array(rank, mask=rank > self.tested))
-        return table.append_column("LOG_Q", pa.array(log_q))
-
-
-def _benjamini_hochberg(log_p: np.ndarray) -> np.ndarray:
-    """Turns sorted log p-values into log q-values, in place."""
-    shares = np.arange(1.0, len(log_p) + 1)
-    shares /= len(log_p)
-    log_p -= np.log(shares, out=shares)
-    np.minimum.accumulate(log_p[::-1], out=log_p[::-1])
-    return log_p
+        for name, column in {
+            "RANK": pa.array(rank, mask=rank > self.tested),
+            "LOG_Q": self.of_all.log_q(table[KEY].to_numpy()),
+            "LOG_Q_NONLIN": self.of_curves.log_q(table[_OF_CURVES].to_numpy()),
+        }.items():
+            table = table.append_column(name, [column])
+        return table

@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlr_cli.wording import describe_losses, hit_name, is_inflated, linear_test, listing
+from sqlr_cli.results.advice import advice
+from sqlr_cli.wording import describe_losses, hit_name, linear_test, listing
 
 Record = dict[str, Any]
 
 _HITS_SHOWN = 5
+_SCORE_TESTS = "score tests with saddlepoint tails"
 
 
 def summary(record: Record) -> str:
-    return _aligned([*summary_lines(record), *hit_lines(record)])
+    return _aligned([*summary_lines(record), *_advice(record), *hit_lines(record)])
 
 
 def summary_lines(record: Record) -> Iterator[tuple[str, str]]:
@@ -96,16 +98,7 @@ def _factor(covariate: Record) -> str:
 
 def _null_model(record: Record) -> Iterator[tuple[str, str]]:
     model = record["null_model"]
-    steps = [f"mean: added {listing(model['mean_terms'], 6) or 'no terms'}"]
-    if model["kind"] == "logistic":
-        steps = ["logistic; score tests with saddlepoint tails", *steps]
-    elif model["raw_residuals"]:
-        steps.append("raw residuals, of equal variance")
-    else:
-        ties = f", drawn for {model['tied_samples']:,} tied samples" * bool(model["tied_samples"])
-        spread = f"follows {listing(model['variance_terms'], 6)} (SD ratio {model['sd_ratio']:.2f})"
-        variance = f"variance: {spread if model['variance_terms'] else 'equal'}"
-        steps = [f"trait: normal scores{ties}", *steps, variance, "residuals: normal scores"]
+    steps = _steps(model)
     if record["arguments"].get("given_others"):
         steps.append("each feature's own model adds the other features, and grows from them")
     for index, text in enumerate(steps):
@@ -115,6 +108,19 @@ def _null_model(record: Record) -> Iterator[tuple[str, str]]:
         if model["note"]:
             counts = f"{model['features']:,} tests, {model['samples']:,} samples"
             yield f"Chromosome {name}", f"{counts}: {model['note']}"
+
+
+def _steps(model: Record) -> list[str]:
+    mean = f"mean: added {listing(model['mean_terms'], 6) or 'no terms'}"
+    if model["kind"] == "logistic":
+        return [f"logistic, on the {model.get('scale', 'log odds')}; {_SCORE_TESTS}", mean]
+    if model["raw_residuals"]:
+        return [mean, "raw residuals, of equal variance"]
+    scale = model.get("scale", "normal scores")  # format 1 had no other
+    spread = f"follows {listing(model['variance_terms'], 6)} (SD ratio {model['sd_ratio']:.2f})"
+    variance = f"variance: {spread if model['variance_terms'] else 'equal'}"
+    last = _SCORE_TESTS if model.get("is_ordered") else "residuals: normal scores"
+    return [f"trait: {scale}", mean, variance, last]
 
 
 def _relatives(record: Record) -> Iterator[tuple[str, str]]:
@@ -142,18 +148,18 @@ def _feature_counts(record: Record) -> tuple[str, str]:
 
 def _findings(record: Record) -> Iterator[tuple[str, str]]:
     found, lambdas, linear = record["significant"], record["lambda"], linear_test(record)
-    yield "Lambda", f"SQLR {lambdas['sqlr']:.3f}, {linear} {lambdas['linear']:.3f}"
-    is_plain = not record["arguments"].keys() & {"kinship", "loco_predictions"}
-    if is_plain and record["inputs"]["kind"] == "genotypes" and is_inflated(record):
-        yield (
-            "",
-            "This is high. If the samples hold relatives, use --kinship or --loco-predictions.",
-        )
+    bends = f", P_NONLIN {lambdas['nonlinear']:.3f}" if lambdas.get("nonlinear") else ""
+    yield "Lambda", f"SQLR {lambdas['sqlr']:.3f}, {linear} {lambdas['linear']:.3f}{bends}"
     yield (
         "Significant",
         f"at P <= {found['threshold']:.2g}: {found['both']:,} by both tests, "
         f"{found['sqlr_only']:,} by SQLR only, {found['linear_only']:,} by the {linear} only",
     )
+
+
+def _advice(record: Record) -> Iterator[tuple[str, str]]:
+    if "lambda" in record and (given := advice(record)):
+        yield "Caution" if given.casts_doubt else "Note", given.text
 
 
 def _selection(record: Record) -> Iterator[tuple[str, str]]:
@@ -164,10 +170,13 @@ def _hits(label: str, hits: list[Record]) -> Iterator[tuple[str, str]]:
     hits = hits[:_HITS_SHOWN]
     names = [hit_name(hit) for hit in hits]
     for index, (name, hit) in enumerate(zip(names, hits)):
+        shape = hit.get("shape") or {}
+        absent = "withheld" if shape.get("pooled") else "NA"
         keys = [key for key in ("CD", "P", "P_LIN", "P_NONLIN") if key in hit]
-        values = "  ".join(f"{key} {_p(hit[key]):<9}" for key in keys)
+        values = "  ".join(f"{key} {_p(hit[key]) or absent:<9}" for key in keys)
+        values += " spread differs, not the mean" * bool(shape.get("spread"))
         yield "" if index else label, f"{name:<{max(map(len, names))}}  {values.rstrip()}"
 
 
 def _p(value: float | None) -> str:
-    return "NA" if value is None else f"{value:.2g}"
+    return "" if value is None else f"{value:.2g}"

@@ -32,6 +32,15 @@ def new_directions(basis: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, 
     return orthonormalise(project_off(basis, rough))[0], kept
 
 
+def frame_of(basis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """The unit vector that each adds to the basis and to those before it; zero if it adds none."""
+    norms = np.einsum("ij,ij->i", vectors, vectors)
+    units, kept = orthonormalise(project_off(basis, vectors), norms)
+    frame = np.zeros(vectors.shape)
+    frame[kept] = units
+    return frame
+
+
 def with_means(values: np.ndarray) -> np.ndarray:
     """Rows in which what is missing or infinite takes the mean of the rest."""
     filled, absent = values.astype(float), ~np.isfinite(values)

@@ -11,6 +11,7 @@ import numpy as np
 
 from sqlr_cli.stats.basis import project_off, standardise
 from sqlr_cli.stats.sieves import CONTINUOUS_SIEVE
+from sqlr_cli.stats.spread import differs_in_spread_alone
 
 _BINS = 10
 _CELLS_PER_BIN = 4  # each is a point of the curve
@@ -45,6 +46,8 @@ def describe_shape(
     shape: dict[str, Any] = {"line": {"slope": slope, "intercept": -slope * shown_x.mean()}}
     if pooled := int(np.count_nonzero(x != true_x)):
         shape["pooled"] = pooled
+    if differs_in_spread_alone(group, y):
+        shape["spread"] = True
     if is_genotype:
         counts = enumerate(np.bincount(_copies(true_x), minlength=3).tolist())
         return shape | {"groups": [{"copies": i, "n": n} | groups.get(i, {}) for i, n in counts]}

@@ -28,11 +28,15 @@ class Design:
 
     @classmethod
     def of(
-        cls, basis: np.ndarray, residual: np.ndarray, weight: np.ndarray | None = None
+        cls,
+        basis: np.ndarray,
+        residual: np.ndarray,
+        weight: np.ndarray | None = None,
+        whitening: np.ndarray | None = None,
     ) -> "Design":
         vectors = aligned_zeros((len(basis) + 1, len(residual)), float)
         vectors[:-1], vectors[-1] = basis, residual
-        return cls(vectors, weight)
+        return cls(vectors, weight, whitening)
 
     @property
     def basis(self) -> np.ndarray:
@@ -45,6 +49,10 @@ class Design:
     @property
     def rank(self) -> int:
         return len(self.vectors) - 1
+
+    @property
+    def leverage(self) -> np.ndarray:
+        return np.einsum("ij,ij->j", self.basis, self.basis)
 
     @functools.cached_property
     def rows(self) -> np.ndarray:
@@ -88,6 +96,13 @@ class Missing:
     def take(self, features: np.ndarray | list[int]) -> "Missing":
         return Missing(self.bits[features], self.row_of_bit)
 
+    def present(self, samples: int) -> np.ndarray:
+        """Marks the samples that each feature has."""
+        marks = np.ones((len(self.bits), samples), bool)
+        features, bits = np.nonzero(np.unpackbits(self.bits.view(np.uint8), 1, bitorder="little"))
+        marks[features, self.row_of_bit[bits]] = False
+        return marks
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -122,6 +137,9 @@ class Fit:
     def smallest_share(self) -> np.ndarray:
         """Near 0 when the fit came from a small difference of large cross-products."""
         return self.table[-1]
+
+    def take(self, features: np.ndarray | list[int]) -> "Fit":
+        return Fit(self.table[:, features])
 
     def without_lines(self, count: int) -> "Fit":
         """The same fit with the first columns moved into the null model."""

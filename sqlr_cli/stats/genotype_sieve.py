@@ -12,13 +12,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqlr_cli.kernels.dosage_sums import sum_dosages
-from sqlr_cli.kernels.elimination import RANK_TOLERANCE
 from sqlr_cli.kernels.products import SAMPLES_PER_TILE
 from sqlr_cli.kernels.vectors import aligned_zeros
 from sqlr_cli.stats.call_layout import CallLayout, Counts
 from sqlr_cli.stats.call_sums import CallSums
 from sqlr_cli.stats.design import Design, Fit, Missing, fit_products, padded
 from sqlr_cli.stats.frequencies import Tally
+from sqlr_cli.stats.sieves import has_three_classes
 
 # A fit that leaves a smaller share of a column has lost too many digits.
 _FIXED_POINT_SHARE = 1e-2
@@ -27,10 +27,25 @@ _VARIANTS_PER_TILE = 4
 
 
 @dataclass(frozen=True)
+class Summands:
+    """What a model needs of each variant: fits to its designs, and sums of `plain` columns.
+
+    The first design is the linear test's.
+    """
+
+    designs: Sequence[Design]
+    plain: Sequence[np.ndarray]
+
+
+@dataclass(frozen=True)
 class Summed:
-    """A fit for each design. `unit` is as in `Columns`; `imprecise` variants must be redone."""
+    """A fit for each design. `unit` is as in `Columns`; `imprecise` variants must be redone.
+
+    `classes` has the plain columns' sums as [variant, heterozygotes or minor homozygotes, column].
+    """
 
     fits: list[Fit]
+    classes: np.ndarray
     unit: np.ndarray
     imprecise: np.ndarray
 
@@ -51,11 +66,11 @@ class _Distinct:
     """Weighted vectors, each kept once. They are remade on demand, to spare the memory."""
 
     def __init__(self) -> None:
-        self._sources: list[tuple[Design, np.ndarray]] = []
+        self._sources: list[tuple[Design | None, np.ndarray]] = []
         self._by_sum: dict[float, list[int]] = {}  # of some values, since most columns sum to 0
 
-    def index(self, design: Design, vector: np.ndarray) -> int:
-        weighted = design.weigh(vector)
+    def index(self, design: Design | None, vector: np.ndarray) -> int:
+        weighted = design.weigh(vector) if design else vector
         alike = self._by_sum.setdefault(float(weighted[::2].sum()), [])
         for index in alike:
             if np.array_equal(weighted, self[index]):
@@ -66,7 +81,7 @@ class _Distinct:
 
     def __getitem__(self, index: int) -> np.ndarray:
         design, vector = self._sources[index]
-        return design.weigh(vector)
+        return design.weigh(vector) if design else vector
 
     def __len__(self) -> int:
         return len(self._sources)
@@ -84,13 +99,14 @@ class _Distinct:
 class GenotypeSieve:
     """Fits genotypes against the designs of several models of the same samples, in one pass.
 
-    Each model's first design is its linear test's. Columns that designs share are summed once.
+    Columns that they share are summed once.
     """
 
-    def __init__(self, models: Sequence[Sequence[Design]], layout: CallLayout) -> None:
+    def __init__(self, models: Sequence[Summands], layout: CallLayout) -> None:
         self._models, self._n = models, layout.n
         self._columns, self._weights = _Distinct(), _Distinct()
-        self._places = [[self._place(design) for design in model] for model in models]
+        self._places = [[self._place(design) for design in model.designs] for model in models]
+        self._plain = [[self._columns.index(None, x) for x in model.plain] for model in models]
         # Even a slope near zero must have all its digits.
         linear_residuals = {int(places[0][0][-1]) for places in self._places}
         summed = (column for part in (self._columns, self._weights) for column in part)
@@ -115,11 +131,13 @@ class GenotypeSieve:
         cross, squares, missing = products.cross, products.squares, products.missing
         fits = [
             fit_products(design, cross.take(columns, axis=2), squares[weight], missing)
-            for design, (columns, weight) in zip(self._models[model], self._places[model])
+            for design, (columns, weight) in zip(self._models[model].designs, self._places[model])
         ]
         unit = np.where(tally.a1_is_major, -1.0, 1.0) * products.has_minor
         share = np.min([fit.smallest_share for fit in fits], axis=0)
-        return Summed(fits, unit, share < products.least_share)
+        line, curve = cross[:, :, self._plain[model]].swapaxes(0, 1)
+        classes = np.stack([line + curve, curve / -2], axis=1)
+        return Summed(fits, classes, unit, share < products.least_share)
 
     def _of_calls(self, calls: np.ndarray, counts: Counts, a1_is_major: np.ndarray) -> _Products:
         sums, missing = self._call_sums(calls, counts, a1_is_major)
@@ -144,8 +162,7 @@ class GenotypeSieve:
         )
         tile = aligned_zeros((2 * _VARIANTS_PER_TILE, SAMPLES_PER_TILE), float)
         sum_dosages(dosages, tally.a1_is_major, *self._matrices, tile, cross, squares)
-        # A dosage that passes 1 by rounding alone makes no curve.
-        squares[..., 1, 1] *= squares[..., 1, 1] > RANK_TOLERANCE * squares[..., 0, 0]
+        squares[..., 1, 1] *= has_three_classes(dosages)
         missing = (
             Missing.nowhere(m) if tally.n.min() == self._n else Missing.where(np.isnan(dosages))
         )

@@ -5,22 +5,27 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sqlr_cli.stats.basis import new_directions, project_off
+from sqlr_cli.stats.basis import new_directions, orthonormalise, project_off
 from sqlr_cli.stats.laws import log_share_tail
+from sqlr_cli.stats.scores import with_exact_ties
 from sqlr_cli.stats.terms import Candidates, Covariate, Term, linear_basis
 
 _MIN_NEW_SHARE = 1e-4  # below this, float32 cannot tell what a column adds to the model
 _MAX_ADDED_DF = 200
 _SAMPLES_PER_COLUMN = 15
+_CLEAR_EXCESS = 5.0  # in about 3.5 SDs of the chi-square that a mean gets by chance
+_STRONG_ODDS = 0.25  # of the variance explained to that left
+_UNTESTED = 3
 
 Threshold = Callable[[int, int], float]  # of the terms added so far and the number of candidates
 
 
 class Growth:
-    """A basis that grows. `terms` are the candidates that it has taken.
+    """A basis that grows. `terms` are the candidates that it has taken, and `names` all it took.
 
     With `weight`, the basis and the response are weighted, and so are the candidates. `allowed`
     marks the candidates that may be taken; `cross` is their product with the basis, if known.
+    `index` holds the curves of a mean's fitted values, once it has been bent along them.
     """
 
     def __init__(
@@ -33,6 +38,9 @@ class Growth:
     ) -> None:
         self.basis, self.candidates, self.allowed = basis, candidates, allowed
         self.terms: list[Term] = []
+        self.names: list[str] = []
+        self.index: Candidates | None = None
+        self.linear_rank, self.information = basis.shape
         self._weight = 1.0 if weight is None else weight
         self._norms = candidates.norms if weight is None else candidates.weighted_norms(weight)
         self._left = self._norms.copy()
@@ -51,6 +59,7 @@ class Growth:
     def copy(self) -> "Growth":
         other = copy.copy(self)
         other.terms, other._cross, other._left = [*self.terms], [*self._cross], self._left.copy()
+        other.names = [*self.names]
         return other
 
     def grow(
@@ -59,6 +68,67 @@ class Growth:
         growing = self._count > 0
         while growing:
             growing = self._add_best(response, threshold(len(self.terms), self._count), among_first)
+
+    def grow_mean(self, residual: np.ndarray) -> bool:
+        """Lenient while df are plentiful; noise terms would cost a small study its power."""
+        n, rank, before = self.information, self.linear_rank, len(self.terms)
+
+        def threshold(added: int, count: int) -> float:
+            return 0.01 if added < (n - rank) // 200 else min(0.01, 0.1 * plenty(n, rank) / count)
+
+        self.grow(residual, threshold)
+        return len(self.terms) > before
+
+    def bend_along(
+        self, fitted: np.ndarray, residual: np.ndarray, weight: np.ndarray | None = None
+    ) -> bool:
+        """Grow by curves of the fitted mean, which mend a wrong scale or link.
+
+        Where the covariates explain much, every feature that follows them shares those curves, and
+        a bend too slight to detect would reach them all. So the first few then enter untested.
+        """
+        n, before = len(fitted), len(self.basis)
+        squares = np.ones(n) if weight is None else weight**2
+        spread = squares @ (fitted - np.average(fitted, weights=squares)) ** 2
+        excess = spread / (residual @ residual / (n - before)) - before
+        if excess < _CLEAR_EXCESS * np.sqrt(before + 1):
+            return False
+        self.index = Candidates([Covariate("fitted mean", with_exact_ties(fitted))], n)
+        room = plenty(self.information, self.linear_rank)
+        if excess > _STRONG_ODDS * n:
+            self.take_curves(int(_UNTESTED * room + 1))
+        self.grow_from(self.index, residual, lambda *_: 0.01 * room, weight)
+        return len(self.basis) > before
+
+    def take_curves(self, count: int) -> None:
+        """The first curves of the fitted mean, untested."""
+        if self.index is not None:
+            for term in self.index.first_curves[: max(min(count, self.room), 0)]:
+                self.take(term.name, self.index.values(term))
+
+    def grow_from(
+        self,
+        candidates: Candidates,
+        response: np.ndarray,
+        threshold: Threshold,
+        weight: np.ndarray | None = None,
+    ) -> None:
+        """Grow by other candidates than its own."""
+        basis = self.basis if weight is None else orthonormalise(self.basis * weight)[0]
+        other = Growth(basis, candidates, weight)
+        other.room = self.room
+        other.grow(response, threshold)
+        for term in other.terms:
+            self.take(term.name, candidates.values(term))
+
+    def take(self, name: str, columns: np.ndarray) -> bool:
+        added, _ = new_directions(self.basis, columns * self._weight)
+        if len(added):
+            self.names.append(name)
+            self.basis = np.vstack([self.basis, added])
+            self.room -= len(added)
+            self._account_for(self.candidates.cross(added * self._weight))
+        return bool(len(added))
 
     def _account_for(self, cross: np.ndarray) -> None:
         self._cross.append(cross)
@@ -79,14 +149,9 @@ class Growth:
         if log_p.min(initial=0) >= np.log(threshold):
             return False
         term = self.candidates.terms[rivals[np.argmin(log_p)]]
-        added, _ = new_directions(self.basis, self.candidates.values(term) * self._weight)
-        if not len(added):
-            return False
-        self.terms.append(term)
-        self.basis = np.vstack([self.basis, added])
-        self.room -= len(added)
-        self._account_for(self.candidates.cross(added * self._weight))
-        return True
+        if taken := self.take(term.name, self.candidates.values(term)):
+            self.terms.append(term)
+        return taken
 
     def _gains(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sum of squares that each term would explain, and its df."""
@@ -104,11 +169,6 @@ class Growth:
             gains[index] = np.sum((scores[columns] / lengths @ axes[:, new]) ** 2 / shares[new])
             dfs[index] = np.count_nonzero(new)
         return gains, dfs * self.allowed
-
-
-def mean_threshold(n: int, rank: int, added: int, candidates: int) -> float:
-    """Lenient while df are plentiful; noise terms would otherwise cost a small study its power."""
-    return 0.01 if added < (n - rank) // 200 else min(0.01, 0.1 * plenty(n, rank) / candidates)
 
 
 def plenty(n: int, rank: int) -> float:

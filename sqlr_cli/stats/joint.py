@@ -2,15 +2,15 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from sqlr_cli.stats.basis import project_off, standardise
+from sqlr_cli.stats.fitting import Tests, fit_quantitative
 from sqlr_cli.stats.growth import Growth
 from sqlr_cli.stats.levels import Levels
-from sqlr_cli.stats.null_model import NullModel, fit_null_model
-from sqlr_cli.stats.quantitative import QuantitativeScanner
+from sqlr_cli.stats.scanner import Scanner
 from sqlr_cli.stats.sieves import Sieve
 from sqlr_cli.stats.terms import Candidates, Covariate, linear_basis
 from sqlr_cli.stats.view import SampleView
@@ -23,7 +23,7 @@ class JointModels:
     """The null models of features that take turns to be tested.
 
     They share one basis and one set of candidates. Leaving a feature out removes the one direction
-    that only it has, and every candidate made from it.
+    that only it has, and every candidate made from it. `hidden` covariates are SQLR's alone.
     """
 
     def __init__(
@@ -31,13 +31,11 @@ class JointModels:
         trait: np.ndarray,
         covariates: Sequence[Covariate],
         features: Sequence[Covariate],
-        uniforms: Callable[[np.ndarray], np.ndarray],
         raw_residuals: bool,
+        hidden: Sequence[Covariate] = (),
     ) -> None:
         n = len(trait)
-        self._fit = functools.partial(
-            fit_null_model, trait, uniforms=uniforms, raw_residuals=raw_residuals
-        )
+        self._trait, self._raw_residuals = trait, raw_residuals
         self._lines = standardise(np.array([feature.values for feature in features]))
         own = linear_basis(covariates, n)[0]
         loadings, lengths, directions = np.linalg.svd(project_off(own, self._lines), False)
@@ -47,23 +45,29 @@ class JointModels:
         self._unique = np.c_[
             np.zeros((len(features), len(own))), loadings[:, ranked] / lengths[ranked]
         ]
-        self._first = len(covariates)
-        self._candidates = Candidates([*covariates, *features], n)
+        self._first, self._hidden = len(covariates) + len(hidden), hidden
+        self._candidates = Candidates([*covariates, *hidden, *features], n)
         self._cross = self._candidates.cross(self._basis)
 
+    def _fit(self, start: Growth) -> Tests:
+        basis = start.basis
+        for covariate in self._hidden:
+            start.take(covariate.name, covariate.columns())
+        return fit_quantitative(self._trait, basis, start, self._raw_residuals)
+
     @functools.cached_property
-    def full_model(self) -> NullModel:
+    def _full_model(self) -> Tests:
         return self._fit(Growth(self._basis, self._candidates, cross=self._cross))
 
-    def scanner(self, feature: int, view: SampleView, line_only: bool) -> QuantitativeScanner:
+    def scanner(self, feature: int, view: SampleView, line_only: bool) -> Scanner:
         if self._is_spanned[feature]:  # the full model spans it too, and says so
-            return QuantitativeScanner(self.full_model, view, line_only)
+            return self._full_model.scanner(view, line_only)
         basis, cross = (
             _drop_direction(self._unique[feature], x) for x in (self._basis, self._cross)
         )
         allowed = self._candidates.free_of(self._first + feature)
-        model = self._fit(Growth(basis, self._candidates, allowed=allowed, cross=cross))
-        scanner = QuantitativeScanner(model, view, line_only)
+        tests = self._fit(Growth(basis, self._candidates, allowed=allowed, cross=cross))
+        scanner = tests.scanner(view, line_only)
         own = standardise(self._unique[feature] @ self._basis)
         products = own * np.delete(self._lines, feature, axis=0)
         scanner.dosage_sieve = _given_others(scanner.dosage_sieve, own, products)

@@ -68,18 +68,11 @@ def best_level(fit: Fit, levels: Levels) -> Best:
     return best
 
 
-def f_test(fit: Fit) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The first column's slope, its standard error, F and log p."""
-    f, log_p = joint_f_test(fit, 1)
-    pivot = np.where(np.isnan(f), np.nan, fit.pivots[0])
-    residual = fit.residual_ss + np.sum(fit.components[1:] ** 2, axis=0)
-    residual = np.maximum(residual, _PERFECT_FIT * fit.components[0] ** 2)
-    return (
-        fit.components[0] / pivot,
-        np.sqrt(residual / np.maximum(fit.nu - 1, 1)) / pivot,
-        f,
-        log_p,
-    )
+def log_p_curved(fit: Fit, levels: Levels) -> np.ndarray:
+    """Of the levels above the lines, with those in the null model."""
+    if levels.ends[-1] == levels.lines:
+        return np.full(len(fit.nu), np.nan)
+    return best_level(fit.without_lines(levels.lines), levels.curved()).log_p
 
 
 def joint_f_test(fit: Fit, lines: int) -> tuple[np.ndarray, np.ndarray]:
@@ -88,6 +81,11 @@ def joint_f_test(fit: Fit, lines: int) -> tuple[np.ndarray, np.ndarray]:
     df = np.count_nonzero(fit.pivots[:lines], axis=0)
     odds = explained / np.where((df > 0) & (fit.nu > df) & (left > 0), left, np.nan)
     return odds * (fit.nu - df) / np.maximum(df, 1), log_share_tail(odds, df, fit.nu)
+
+
+def residual_variance(fit: Fit, columns: int) -> np.ndarray:
+    """With the first columns fitted."""
+    return _split_sum_of_squares(fit)[1][columns - 1] / np.maximum(fit.nu - columns, 1)
 
 
 def line_share(fit: Fit, lines: int = 1) -> np.ndarray:

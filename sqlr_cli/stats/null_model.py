@@ -1,70 +1,76 @@
-"""The null model of a quantitative trait.
+"""The null model of a continuous trait.
 
 SQLR's law is exact for normal errors of equal variance. Four steps make the errors so:
-1. the trait becomes its normal scores;
-2. the mean grows curves and products of the covariates;
+1. the trait is put on the scale that suits its covariates;
+2. the mean grows curves and products of the covariates, and curves of the fitted mean;
 3. the log variance is modelled on the same candidates, and everything is divided by the SD;
 4. the residuals become their normal scores, and the model is projected out again.
 The F-test takes none of them.
 """
 
-import dataclasses
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from sqlr_cli.errors import InputError
-from sqlr_cli.stats.basis import orthonormalise, project_off, standardise
+from sqlr_cli.stats.basis import intercept, orthonormalise, project_off, standardise
 from sqlr_cli.stats.design import Design
-from sqlr_cli.stats.growth import Growth, Threshold, mean_threshold
+from sqlr_cli.stats.growth import Growth
 from sqlr_cli.stats.kinship import Kinship
-from sqlr_cli.stats.scores import normal_scores
+from sqlr_cli.stats.residuals import rank_residuals, residual_scores, tamed
+from sqlr_cli.stats.scales import Scale, choose_scale
+from sqlr_cli.stats.spread import OwnScale
 from sqlr_cli.stats.ties import Ties
-from sqlr_cli.stats.variance import VarianceModel, choose_variance_terms, residual_scores
+from sqlr_cli.stats.variance import VarianceModel, choose_variance_terms, sizes
+
+_GROWTH_ROUNDS = 3
+_SAMPLES_PER_CURVE = 20
 
 
 @dataclass(frozen=True)
 class Steps:
-    """What the four steps did."""
+    """What a null model did, for the run record."""
 
-    raw_residuals: bool
-    tied_samples: int
+    scale: str
     mean_terms: list[str]
-    variance_terms: list[str]
-    sd_ratio: float
-    heritability: float | None = None
+    variance_terms: list[str] = field(default_factory=list)
+    sd_ratio: float = 1.0
+    tied_samples: int = 0
+    raw_residuals: bool = False
+    is_ordered: bool = False
 
 
 @dataclass(frozen=True)
 class NullModel:
-    """`linear` serves the F-test, in the trait's SDs; `scored` serves SQLR.
+    """`trait` is standardised, and `step` is what it was rounded to, if that matters."""
 
-    `untied` is the standardised trait on the scale on which an effect counts as straight.
-    `variance` is there if `scored` has weights.
-    """
-
-    linear: Design
     scored: Design
-    trait_sd: float
-    untied: np.ndarray
+    trait: np.ndarray
+    step: float
+    scale: Scale
+    variance: VarianceModel
     steps: Steps
-    variance: VarianceModel | None
 
     def reweighted(self, trait: np.ndarray) -> Design:
         """The scored design of another trait, with the same terms but weights of its own."""
-        assert self.variance is not None
-        return self.variance.equalise(self.variance.plain.weigh(normal_scores(trait)))
+        return self.variance.equalise(self.variance.plain.weigh(self.scale(trait, self.step)))
 
-    def rescore(self, traits: np.ndarray) -> np.ndarray:
-        """Residual scores of other traits, under this model's terms and weights."""
-        return residual_scores(self.scored.basis, self.scored.weigh(normal_scores(traits)), 1)
+    def rescore(self, trait: np.ndarray) -> np.ndarray:
+        """Residual scores of another trait, under this model's terms and weights."""
+        weighted = self.scored.weigh(self.scale(trait, self.step))
+        return residual_scores(self.scored.basis, weighted, self.variance.step, 1)
+
+    @functools.cached_property
+    def on_own_scale(self) -> OwnScale:
+        plain = self.variance.plain
+        residual = project_off(plain.basis, plain.weigh(self.trait))
+        design = Design.of(plain.basis, residual, whitening=plain.whitening)
+        return OwnScale(design, self.variance.terms)
 
     @functools.cached_property
     def own_residual(self) -> np.ndarray:
         """The weighted residual of the trait without any scoring."""
-        return project_off(self.scored.basis, self.scored.weigh(self.untied))
+        return project_off(self.scored.basis, self.scored.weigh(self.trait))
 
     @functools.cached_property
     def distortion(self) -> float:
@@ -73,40 +79,81 @@ class NullModel:
         return float(1 - (own @ self.scored.residual) ** 2 / (own @ own * self.scored.total))
 
 
+def fit_raw_model(trait: np.ndarray, mean: Growth, kinship: Kinship | None) -> NullModel:
+    """Only the mean grows."""
+    mean.grow_mean(trait)
+    design = whitened(mean.basis, trait, kinship)[0]
+    steps = Steps(Scale(0).name, mean.names, raw_residuals=True)
+    variance = VarianceModel(design, intercept(len(trait)), 0)
+    return NullModel(design, trait, 0, Scale(0), variance, steps)
+
+
 def fit_null_model(
-    trait: np.ndarray,
-    mean: Growth,
-    uniforms: Callable[[np.ndarray], np.ndarray],
-    raw_residuals: bool = False,
-    kinship: Kinship | None = None,
+    trait: np.ndarray, ties: Ties, linear: Growth, kinship: Kinship | None
 ) -> NullModel:
-    """`mean` holds the linear model, and is grown.
-
-    `uniforms` gives the samples asked for the numbers that break their ties.
-    """
-    y = standardise(trait)
-    linear, heritability = _whitened(mean.basis, y, kinship)
-    if linear.total < 1e-12 * len(y):
-        raise InputError("The covariates determine the trait exactly. Drop the one that copies it.")
-    threshold = functools.partial(mean_threshold, len(y), len(mean.basis))
-    sd = float(np.ptp(trait) / np.ptp(y))
-    if raw_residuals:
-        mean.grow(y, threshold)
-        steps = Steps(True, 0, _names(mean), [], 1.0, heritability)
-        return NullModel(linear, _whitened(mean.basis, y, kinship)[0], sd, y, steps, None)
-    ties = Ties(trait, uniforms)
-    scores = _grow_on_scores(mean, ties, threshold)
-    plain = _whitened(mean.basis, scores, kinship, symmetric=True)[0]
-    chosen = choose_variance_terms(plain.basis, plain.residual, mean)
-    variance = VarianceModel(plain, chosen.basis)
-    scored = variance.equalise(plain.residual)
+    """`trait` is standardised."""
+    scale, mean = _chosen(trait, ties, linear)
+    scaled = ties.scores if scale == Scale() else scale(trait)
+    step = ties.rounding_step(scaled)
+    scored, variance, names = _equalised(scaled, step, mean, kinship)
+    # Weights can show a curve that the noisier samples hid.
+    if (
+        kinship is None
+        and scored.weight is not None
+        and mean.grow_mean(scored.residual * scored.weight)
+    ):
+        scored, variance, names = _equalised(scaled, step, mean, kinship)
     ratio = 1.0 if scored.weight is None else float(scored.weight.max() / scored.weight.min())
-    steps = Steps(False, len(ties.samples), _names(mean), _names(chosen), ratio, heritability)
-    untied = standardise(ties.untied_trait(scores))
-    return NullModel(linear, scored, sd, untied, steps, None if scored.weight is None else variance)
+    steps = Steps(scale.name, mean.names, names, ratio, ties.samples)
+    return NullModel(scored, trait, ties.rounding_step(trait), scale, variance, steps)
 
 
-def _whitened(
+def basis_for_ranks(trait: np.ndarray, linear: Growth) -> np.ndarray:
+    """Terms that fit the chance of exceeding any one value of the trait.
+
+    That chance is an S-curve of the fitted mean, so all of its curves enter where the covariates
+    clearly explain the trait.
+    """
+    mean = _chosen(standardise(trait), Ties(trait), linear)[1]
+    mean.take_curves(len(trait) // _SAMPLES_PER_CURVE)
+    return mean.basis
+
+
+def _chosen(trait: np.ndarray, ties: Ties, linear: Growth) -> tuple[Scale, Growth]:
+    """A curve that the mean still lacks can point to the wrong scale, so it is chosen twice."""
+    first = choose_scale(trait, ties, linear.basis)
+    mean = _grown(trait, ties, linear, first)
+    if first == Scale() or not mean.terms:
+        return first, mean
+    curves = [linear.candidates.values(term) for term in mean.terms]
+    second = choose_scale(trait, ties, orthonormalise(np.vstack([linear.basis, *curves]))[0])
+    return second, mean if second == first else _grown(trait, ties, linear, second)
+
+
+def _grown(trait: np.ndarray, ties: Ties, linear: Growth, scale: Scale) -> Growth:
+    mean, scaled = linear.copy(), ties.scores if scale == Scale() else scale(trait)
+    step = ties.rounding_step(scaled)
+    residual = rank_residuals(mean.basis, scaled, step)[0]
+    for _ in range(_GROWTH_ROUNDS):
+        if not mean.grow_mean(tamed(residual)):
+            break
+        residual = rank_residuals(mean.basis, scaled, step)[0]
+    mean.bend_along(scaled - residual, tamed(residual))
+    return mean
+
+
+def _equalised(
+    scaled: np.ndarray, step: float, mean: Growth, kinship: Kinship | None
+) -> tuple[Design, VarianceModel, list[str]]:
+    plain = whitened(mean.basis, scaled, kinship, symmetric=True)[0]
+    residual = rank_residuals(plain.basis, plain.residual, step)[0]
+    centred = Design.of(plain.basis, residual - np.median(residual))
+    chosen = choose_variance_terms(sizes(centred, step and step / residual.std()), mean)
+    variance = VarianceModel(plain, chosen.basis, step)
+    return variance.equalise(plain.residual), variance, chosen.names
+
+
+def whitened(
     basis: np.ndarray, response: np.ndarray, kinship: Kinship | None, symmetric: bool = False
 ) -> tuple[Design, float | None]:
     """Least squares, generalised where there are relatives, and then their heritability."""
@@ -115,19 +162,5 @@ def _whitened(
     heritability = kinship.heritability(basis, response)
     whitening = kinship.whitening(heritability, symmetric)
     basis = orthonormalise(basis @ whitening)[0]
-    design = Design.of(basis, project_off(basis, response @ whitening))
-    return dataclasses.replace(design, whitening=whitening), heritability
-
-
-def _grow_on_scores(mean: Growth, ties: Ties, threshold: Threshold) -> np.ndarray:
-    """Steps 1 and 2. Tied scores are drawn again once the mean is better known."""
-    scores = ties.draw(mean.basis, ties.midscores)
-    mean.grow(scores, threshold)
-    if len(ties.samples) and mean.terms:
-        scores = ties.draw(mean.basis, scores)
-        mean.grow(scores, threshold)
-    return scores
-
-
-def _names(growth: Growth) -> list[str]:
-    return [term.name for term in growth.terms]
+    residual = project_off(basis, response @ whitening)
+    return Design.of(basis, residual, whitening=whitening), heritability

@@ -1,19 +1,18 @@
 """SQLR and the linear test for a batch of features, against one null model."""
 
-import abc
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from sqlr_cli.stats import curvature
 from sqlr_cli.stats.design import Design, Fit
 from sqlr_cli.stats.frequencies import Tally
-from sqlr_cli.stats.genotype_sieve import GenotypeSieve, Summed
-from sqlr_cli.stats.levels import GENOTYPE, LINE, Levels, best_level
-from sqlr_cli.stats.sieves import CONTINUOUS_SIEVE, DOSAGE_SIEVE, Columns, Sieve
+from sqlr_cli.stats.genotype_sieve import GenotypeSieve, Summands, Summed
+from sqlr_cli.stats.levels import GENOTYPE, LINE, Levels, best_level, log_p_curved
+from sqlr_cli.stats.sieves import CONTINUOUS_SIEVE, DOSAGE_SIEVE, Columns, Sieve, wild_values
 from sqlr_cli.stats.status import Status
 from sqlr_cli.stats.view import SampleView
 
@@ -22,6 +21,37 @@ Statistics = dict[str, np.ndarray]
 _DENSE_CELLS = 1 << 18  # sieve values built at once, so that they stay in cache
 _MIN_DENSE_COLUMNS = 8
 _MIN_WHITENED_COLUMNS = 512  # to repay a pass over the whitening matrix
+
+
+class LinearTest(Protocol):
+    """Gives the `_LIN` and `_DOM` columns, for one unit of the line."""
+
+    @property
+    def design(self) -> Design: ...
+
+    @property
+    def plain(self) -> Sequence[np.ndarray]:
+        """Columns whose sums over a genotype's classes it needs."""
+
+    def from_sums(self, summed: Summed) -> tuple[Statistics, np.ndarray]:
+        """Also marks the variants that must be redone from their columns."""
+
+    def from_columns(self, columns: Columns) -> Statistics: ...
+
+
+class SieveTest(Protocol):
+    """Gives the fits behind P and P_NONLIN."""
+
+    @property
+    def design(self) -> Design: ...
+
+    def from_sums(self, fit: Fit) -> tuple[Fit, np.ndarray]:
+        """One fit for both, and marks for the variants that must be redone from their columns."""
+
+    def from_columns(self, columns: Columns, levels: Levels) -> tuple[Fit, Fit]: ...
+
+    def likelihood_ratio(self, fit: Fit, n: np.ndarray, share: np.ndarray) -> np.ndarray:
+        """Of a level that explains this share."""
 
 
 @dataclass(frozen=True)
@@ -45,36 +75,34 @@ class Fits:
         return cls(linear, Fit(scored), Fit(curved), n, unit)
 
 
-class Scanner(abc.ABC):
-    """Holds what does not depend on the feature. A kind of null model supplies the fits.
+class Scanner:
+    """Holds what does not depend on the feature.
 
     Genotypes are fitted from sums, and only those that need each sample's value are redone.
     """
 
-    def __init__(self, designs: list[Design], view: SampleView, line_only: bool) -> None:
-        self.view, self._designs, self.line_only = view, designs, line_only
+    def __init__(
+        self, linear: LinearTest, sqlr: SieveTest, view: SampleView, line_only: bool = False
+    ) -> None:
+        self.linear, self.sqlr, self.view, self.line_only = linear, sqlr, view, line_only
         self._fit_summed: Callable[[np.ndarray, Tally], Summed] | None = None
-        self._is_whitened = designs[0].whitening is not None
+        self._is_whitened = linear.design.whitening is not None
         self.dosage_sieve, self.continuous_sieve = (
             dataclasses.replace(sieve, imputes=self._is_whitened)
             for sieve in (DOSAGE_SIEVE, CONTINUOUS_SIEVE)
         )
 
-    @abc.abstractmethod
-    def _from_sums(
-        self, fits: list[Fit], n: np.ndarray, unit: np.ndarray
-    ) -> tuple[Fits, np.ndarray]:
-        """The fits of genotypes from one fit for each design, and which must be redone."""
-
-    @abc.abstractmethod
-    def _from_columns(self, values: np.ndarray, sieve: Sieve, columns: Columns) -> Fits: ...
-
     @staticmethod
     def sum_together(scanners: list["Scanner"]) -> None:
         """Prepare the sums over genotypes for scanners that have the same samples."""
-        sieve = GenotypeSieve([scanner._designs for scanner in scanners], scanners[0].view.layout)
+        sieve = GenotypeSieve([scanner._summands for scanner in scanners], scanners[0].view.layout)
         for index, scanner in enumerate(scanners):
             scanner._fit_summed = functools.partial(sieve.fit, index)
+
+    @property
+    def _summands(self) -> Summands:
+        first, second = self.linear.design, self.sqlr.design
+        return Summands([first] if first is second else [first, second], self.linear.plain)
 
     @property
     def sums_genotypes(self) -> bool:
@@ -90,9 +118,10 @@ class Scanner(abc.ABC):
         genotypes = self.view.narrow(genotypes)
         tally = tally or Tally.of_genotypes(genotypes, self.view)
         summed = self._fit_summed(genotypes, tally)
-        fits, redo = self._from_sums(summed.fits, tally.n, summed.unit)
-        results = self._tests(fits, GENOTYPE)
-        if len(rows := np.flatnonzero((redo | summed.imprecise) & (summed.unit != 0))):
+        linear, redo_line = self.linear.from_sums(summed)
+        fit, redo = self.sqlr.from_sums(summed.fits[-1])
+        results = self._tests(Fits(linear, fit, fit, tally.n, summed.unit), GENOTYPE)
+        if len(rows := np.flatnonzero((redo | redo_line | summed.imprecise) & (summed.unit != 0))):
             for name, column in self._test_dense(genotypes[rows], self.dosage_sieve).items():
                 results[name][rows] = column
         return results
@@ -106,13 +135,23 @@ class Scanner(abc.ABC):
         return results
 
     def _test_dense(self, values: np.ndarray, sieve: Sieve) -> Statistics:
-        parts = [self._from_columns(v, sieve, sieve.columns(v)) for v in self._parts(values, sieve)]
+        parts = [self._fit_dense(part, sieve) for part in self._parts(values, sieve)]
         return self._tests(Fits.joined(parts), sieve.levels)
 
     def _parts(self, values: np.ndarray, sieve: Sieve) -> Iterator[np.ndarray]:
         least = _MIN_WHITENED_COLUMNS if self._is_whitened else _MIN_DENSE_COLUMNS
         size = max(1, max(least, _DENSE_CELLS // len(self.view)) // sieve.levels.ends[-1])
         return (self.view.dense(values[at : at + size]) for at in range(0, len(values), size))
+
+    def _fit_dense(self, values: np.ndarray, sieve: Sieve) -> Fits:
+        columns = sieve.columns(values)
+        scored, curved = self.sqlr.from_columns(columns, sieve.levels)
+        # One wild value would decide the line, and so what departs from it.
+        wild = wild_values(values[: 0 if sieve.is_genotype else None])
+        if len(rows := np.flatnonzero(wild.any(axis=1))):
+            tame = sieve.columns(np.where(wild[rows], np.nan, values[rows]))
+            curved.table[:, rows] = self.sqlr.from_columns(tame, sieve.levels)[1].table
+        return Fits(self.linear.from_columns(columns), scored, curved, columns.n, columns.unit)
 
     def _tests(self, fits: Fits, levels: Levels) -> Statistics:
         levels = LINE if self.line_only else levels
@@ -129,26 +168,14 @@ class Scanner(abc.ABC):
         unit = np.where(fits.unit == 0, np.nan, fits.unit)
         results = linear | {
             "N": fits.n,
-            "LR": self._likelihood_ratio(fits, best.share) * tested,
+            "LR": self.sqlr.likelihood_ratio(fits.scored, fits.n, best.share) * tested,
             "DF": best.df * tested,
             "LOG_P": best.log_p * tested,
-            "LOG_P_NONLIN": curvature.log_p_curved(fits.curved, levels) * tested,
+            "LOG_P_NONLIN": log_p_curved(fits.curved, levels) * tested,
             "BETA_LIN": linear["BETA_LIN"] / unit,
             "SE_LIN": linear["SE_LIN"] / np.abs(unit),
             "STATUS": status.astype(np.int8),
         }
-        if "BETA_DOM" in linear:
-            results["BETA_DOM"] = linear["BETA_DOM"] * (np.nan if self.line_only else tested)
+        for name in linear.keys() & {"BETA_DOM", "SE_DOM"}:
+            results[name] = linear[name] * (np.nan if self.line_only else tested)
         return results
-
-    def _likelihood_ratio(self, fits: Fits, share: np.ndarray) -> np.ndarray:
-        return fits.n * share
-
-
-def heterozygote_departure(fit: Fit, scale: float = 1.0) -> Statistics:
-    """BETA_DOM, if the linear test's fit is of a genotype."""
-    if fit.size == 1:
-        return {}
-    return {
-        "BETA_DOM": scale * fit.components[1] / np.where(fit.pivots[1] > 0, fit.pivots[1], np.nan)
-    }

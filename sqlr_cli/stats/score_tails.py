@@ -8,42 +8,31 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sqlr_cli.stats.basis import orthonormalise, project_off
 from sqlr_cli.stats.design import Fit
 from sqlr_cli.stats.levels import Levels
-from sqlr_cli.stats.logistic import LogisticModel
+from sqlr_cli.stats.score_laws import ScoreLaws
 
 _TAIL_FROM = 5.0  # the least squared score that is corrected
-_TOLERATED_ERROR = 0.02  # of log p
+_TOLERATED_ERROR = 0.02  # as a share of log p
 
 
-def is_far(squares: np.ndarray, information: np.ndarray) -> np.ndarray:
+def is_far(squares: np.ndarray, events: np.ndarray) -> np.ndarray:
     """Whether the normal tail errs, by the first terms of its Edgeworth series."""
     error = squares**2 / 24 + squares**3 / 72
-    return (squares > _TAIL_FROM) & (error > _TOLERATED_ERROR * information)
+    return (squares > _TAIL_FROM) & (error > _TOLERATED_ERROR * squares / 2 * events)
 
 
-def has_far_level(fit: Fit, information: np.ndarray) -> np.ndarray:
+def has_far_level(fit: Fit, events: np.ndarray) -> np.ndarray:
     """Whether a score is far, or a sum of them is beyond what its further df allow."""
     squares = fit.components**2
-    excess = np.cumsum(squares, axis=0) - 2 * np.arange(fit.size)[:, None]
-    return (is_far(np.maximum(squares, excess), information) & (fit.pivots > 0)).any(axis=0)
+    excess = np.cumsum(squares - 2 * (fit.pivots > 0), axis=0) + 2
+    return (is_far(np.maximum(squares, excess), events) & (fit.pivots > 0)).any(axis=0)
 
 
-def frame_of(model: LogisticModel, columns: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """The frame of the kept columns; zero for the others."""
-    weighted = columns[kept] * model.weight
-    norms = np.einsum("ij,ij->i", weighted, weighted)
-    units, independent = orthonormalise(project_off(model.design.basis, weighted), norms)
-    frame = np.zeros(columns.shape)
-    frame[np.flatnonzero(kept)[independent]] = units
-    return frame
-
-
-def _corrected_squares(model: LogisticModel, frame: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _corrected_squares(laws: ScoreLaws, frame: np.ndarray, scores: np.ndarray) -> np.ndarray:
     far = (scores**2 > _TAIL_FROM) & frame.any(axis=1)
     squares = scores**2
-    squares[far] = model.corrected(frame[far], scores[far])[0] ** 2
+    squares[far] = laws.corrected(frame[far], scores[far])[0] ** 2
     return squares
 
 
@@ -58,30 +47,31 @@ def _with_totals(frame: np.ndarray, ends: Sequence[int], totals: np.ndarray) -> 
 
 
 def by_level(
-    model: LogisticModel, frame: np.ndarray, scores: np.ndarray, ends: Sequence[int]
+    laws: ScoreLaws, frame: np.ndarray, scores: np.ndarray, ends: Sequence[int]
 ) -> np.ndarray:
     """Each level is corrected along the direction in which its scores point."""
     within = scores * (np.arange(len(scores)) < np.array(ends)[:, None])
     lengths = np.linalg.norm(within, axis=1)
     directions = within / np.maximum(lengths, 1e-300)[:, None] @ frame
-    return _with_totals(frame, ends, _corrected_squares(model, directions, lengths))
+    return _with_totals(frame, ends, _corrected_squares(laws, directions, lengths))
 
 
-def curves(
-    model: LogisticModel, frame: np.ndarray, scores: np.ndarray, levels: Levels
-) -> np.ndarray:
+def curves(laws: ScoreLaws, frame: np.ndarray, scores: np.ndarray, levels: Levels) -> np.ndarray:
     """The same for the levels above the line."""
-    return np.r_[0, by_level(model, frame[1:], scores[1:], levels.curved().ends)]
+    lines = levels.lines
+    if lines == len(scores):
+        return scores
+    above = by_level(laws, frame[lines:], scores[lines:], levels.curved().ends)
+    return np.r_[np.zeros(lines), above]
 
 
 def by_genotype(
-    model: LogisticModel, frame: np.ndarray, scores: np.ndarray, dosages: np.ndarray
+    laws: ScoreLaws, frame: np.ndarray, scores: np.ndarray, homozygous: np.ndarray
 ) -> np.ndarray:
     """Homozygotes and other carriers are different people, so their scores are corrected apart."""
-    line = total = _corrected_squares(model, frame[:1], scores[:1])[0]
+    line = total = _corrected_squares(laws, frame[:1], scores[:1])[0]
     if frame[1].any():
-        minor = dosages if np.nanmean(dosages) <= 1 else 2 - dosages
-        cos, sin = frame @ (np.nan_to_num(np.maximum(minor - 1, 0)) * model.weight)
+        cos, sin = frame @ homozygous
         rotation = np.array([[cos, sin], [-sin, cos]]) / max(np.hypot(cos, sin), 1e-300)
-        total = _corrected_squares(model, rotation @ frame, rotation @ scores).sum()
+        total = _corrected_squares(laws, rotation @ frame, rotation @ scores).sum()
     return _with_totals(frame, (1, 2), np.array([line, total]))

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from scipy import special
 
-from sqlr_cli.kernels.ranks import double_midranks
+from sqlr_cli.kernels.ranks import double_midranks, spread_shares
 
 _TIE_TOLERANCE = 1e-9  # in SDs: residuals that differ by less differ by rounding alone
 
@@ -21,9 +21,23 @@ def doubled_ranks(values: np.ndarray, tolerance: np.ndarray | float = 0.0) -> np
     return ranks
 
 
-def normal_scores(values: np.ndarray) -> np.ndarray:
-    """Phi^-1((rank - 1/2) / n) along the last axis."""
+def with_exact_ties(values: np.ndarray) -> np.ndarray:
+    """Values that differ by rounding alone become one, as the fits of like samples should be."""
+    ranks = doubled_ranks(values[None], _TIE_TOLERANCE * values.std())[0]
+    return (np.bincount(ranks, values) / np.maximum(np.bincount(ranks), 1))[ranks]
+
+
+def normal_scores(values: np.ndarray, step: float = 0.0) -> np.ndarray:
+    """Phi^-1((rank - 1/2) / n) along the last axis.
+
+    Values that were rounded to a `step` come in lumps, within which ranks would magnify any trifle.
+    So each is then ranked among the others as if they were spread over a step.
+    """
     rows = np.atleast_2d(values)
+    if step:
+        rows, shares = np.ascontiguousarray(rows), np.empty(rows.shape)
+        spread_shares(rows, np.argsort(rows, axis=1), step, shares)
+        return special.ndtri(shares).reshape(values.shape)
     ranks = doubled_ranks(rows, _TIE_TOLERANCE * rows.std(axis=1))
     return score_of_doubled_rank(rows.shape[1])[ranks].reshape(values.shape)
 

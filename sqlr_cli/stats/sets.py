@@ -12,12 +12,11 @@ import numpy as np
 
 from sqlr_cli.kernels.products import squares
 from sqlr_cli.kernels.vectors import aligned_empty
-from sqlr_cli.stats import curvature
 from sqlr_cli.stats.basis import project_off, standardise
 from sqlr_cli.stats.design import Fit, Missing, fit_columns
-from sqlr_cli.stats.levels import Levels, best_level, joint_f_test, line_share
-from sqlr_cli.stats.null_model import NullModel
-from sqlr_cli.stats.sieves import CONTINUOUS_SIEVE, DOSAGE_SIEVE
+from sqlr_cli.stats.levels import Levels, best_level, joint_f_test, log_p_curved
+from sqlr_cli.stats.scanner import Scanner
+from sqlr_cli.stats.sieves import CONTINUOUS_SIEVE, DOSAGE_SIEVE, Columns
 from sqlr_cli.stats.status import Status
 
 _WEIGHTS = (0.15, 0.25, 0.2, 0.25, 0.15)
@@ -53,17 +52,16 @@ class SetFit:
     n: int
 
 
-def fit_set(model: NullModel, lines: np.ndarray, curves: np.ndarray | None) -> SetFit | None:
+def fit_set(scanner: Scanner, lines: np.ndarray, curves: np.ndarray | None) -> SetFit | None:
     """Without `curves`, only the lines are fitted. None if they are all constant."""
     n = lines.shape[1]
-    most = max(1, min(_MAX_COLUMNS, (n - model.scored.rank) // 4))
+    most = max(1, min(_MAX_COLUMNS, (n - scanner.sqlr.design.rank) // 4))
     rotation, variances = _principal_axes(lines, most)
     if not len(rotation):
         return None
     columns, levels = _sieve(lines, rotation, variances, curves, most)
-    scored = fit_columns(model.scored, columns, Missing.nowhere(1))
-    linear = fit_columns(model.linear, columns[:, : levels.lines], Missing.nowhere(1))
-    curved = _without_strong_lines(model, columns, levels.lines, scored)
+    scored, curved = scanner.sqlr.from_columns(Columns.whole(columns), levels)
+    linear = fit_columns(scanner.linear.design, columns[:, : levels.lines], Missing.nowhere(1))
     return SetFit(levels, scored, curved, linear, n)
 
 
@@ -89,7 +87,7 @@ def _test_alike(levels: Levels, fits: list[SetFit]) -> list[np.ndarray]:
     spanned = ~scored.pivots[: levels.lines].any(axis=0)
     status = np.select([spanned, np.isnan(best.log_p)], [Status.collinear, Status.too_few_samples])
     found = (
-        n * best.share, best.df, best.log_p, curvature.log_p_curved(curved, levels),
+        n * best.share, best.df, best.log_p, log_p_curved(curved, levels),
         *joint_f_test(linear, levels.lines),
     )  # fmt: skip
     return [*(np.where(status == Status.ok, values, np.nan) for values in found), status]
@@ -136,14 +134,3 @@ def _merged(ends: list[int], lines: int) -> Levels:
     for end, weight in zip(ends, _WEIGHTS):
         weights[end] += weight
     return Levels(tuple(weights), tuple(weights.values()), lines)
-
-
-def _without_strong_lines(model: NullModel, columns: np.ndarray, lines: int, scored: Fit) -> Fit:
-    """As for one feature, with the lines' fitted combination as the line."""
-    if not curvature.has_strong_line(model, scored, lines)[0]:
-        return scored
-    adjusted = project_off(model.scored.basis, model.scored.weigh(columns[0, :lines]))
-    gram, along = adjusted @ adjusted.T, adjusted @ model.scored.residual
-    line = np.linalg.lstsq(gram, along, rcond=1e-10)[0][None] @ columns[0, :lines]
-    share = line_share(scored, lines)
-    return curvature.fit_without_lines(model, columns, Missing.nowhere(1), line, share)

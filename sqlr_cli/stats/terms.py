@@ -69,6 +69,7 @@ class Candidates:
 
     def __init__(self, covariates: Sequence[Covariate], n: int) -> None:
         self.terms: list[Term] = []
+        self._given = covariates
         self.covariates = len(covariates)  # they are the first terms
         curved = [not c.levels and _has_three_values(c.values) for c in covariates]
         rows = sum(c.width for c in covariates) + sum(curved) * (DIRECTIONS + len(_POWERS))
@@ -84,6 +85,12 @@ class Candidates:
         self.groups = [i for i, term in enumerate(self.terms) if len(term.columns) > 1]
         self._sources = np.array([(term.covariates * 2)[:2] for term in self.terms]).reshape(-1, 2)
         self.norms = self.weighted_norms(np.ones(n))
+
+    @property
+    def first_curves(self) -> list[Term]:
+        """Of a single covariate: the hidden layer's first direction, the square, and the rest."""
+        powers, curves = self.terms[1 : 1 + len(_POWERS)], self.terms[1 + len(_POWERS) :]
+        return [*curves[:1], *powers[:1], *curves[1:]]
 
     def weighted_norms(self, weight: np.ndarray) -> np.ndarray:
         """The sum of squares of each column times `weight`."""
@@ -143,8 +150,9 @@ class Candidates:
     def values(self, term: Term) -> np.ndarray:
         if term.columns[0] < len(self._single):
             return self._single[term.columns].astype(float)
-        first, second = self._pairs[term.columns - len(self._single)].T
-        return self._factors[first].astype(float) * self._factors[second]
+        # In full, or which level of a factor is redundant would show in the last digits.
+        first, second = (self._given[index].columns() for index in term.covariates)
+        return (first[:, None] * second).reshape(len(term.columns), -1)
 
 
 def _has_three_values(values: np.ndarray) -> bool:
