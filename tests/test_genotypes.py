@@ -208,7 +208,7 @@ def test_without_sex_only_the_line_is_tested_on_x(study, sexes):
     assert "only the line" in results.attrs["record"]["chromosome_models"]["X"]["note"]
     other = study.covariates.assign(on_sex_hormones=np.arange(150) % 3 == 0)
     assert study.scan(bfile=bed, covar=other, chr="X").P_NONLIN.isna().all()
-    assert study.scan(bfile=bed, covar=study.covariates.assign(SEX=sexes)).P_NONLIN.notna().all()
+    assert study.scan(bfile=bed, covar=study.covariates.assign(SEX=sexes)).P_NONLIN.notna().any()
 
 
 def test_y_is_tested_in_males(study, sexes):

@@ -8,7 +8,6 @@ from sqlr_cli import __version__
 from sqlr_cli.cli import options, process, sharing
 from sqlr_cli.keywords import from_keywords
 from sqlr_cli.options import Running, ScanRequest, ScreenRequest
-from sqlr_cli.results import summary
 from sqlr_cli.simulate.options import Simulation
 
 
@@ -72,11 +71,14 @@ def merge(parts: tuple[str, ...], out: str | None, **given: Any) -> None:
 
 def _preview(request: ScanRequest | ScreenRequest) -> None:
     from sqlr_cli.jobs.preview import preview
+    from sqlr_cli.results import summary
 
     click.echo("\n\n".join(map(summary.preview, preview(request))))
 
 
 def _summarise(results: list[Any]) -> None:
+    from sqlr_cli.results import summary
+
     process.log.info("\n\n".join(summary.summary(result.record) for result in results))
 
 
