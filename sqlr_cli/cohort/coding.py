@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from sqlr_cli.errors import InputError
 from sqlr_cli.options import Phenotypes
 from sqlr_cli.readers.headers import CASE_CONTROL, MEASURED
-from sqlr_cli.readers.missing import MissingCodes, code_in_column, doubt_about
+from sqlr_cli.readers.missing import MissingCodes, code_among_levels, code_in_column, doubt_about
 from sqlr_cli.readers.numbers import Locate, as_mask, cell_kinds, parse_numbers, plain_numbers
 from sqlr_cli.readers.tables import Table
 from sqlr_cli.stats.terms import Covariate
@@ -47,7 +47,7 @@ def code_trait(table: Table, name: str, options: Phenotypes) -> Trait:
     kind = options.trait_type
     kind = _STATED_KINDS.get(table.types.get(name, ""), kind) if kind == "auto" else kind
     if kind != "quantitative" and _is_text(labels):
-        distinct = labels.drop_null().unique().to_pylist()
+        distinct = _levels(table, name, labels, options).to_pylist()
         if len(distinct) == 2:
             return _from_labels(name, labels, distinct, options.case_label)
     if options.case_label is not None:
@@ -89,7 +89,7 @@ def code_covariate(table: Table, name: str, options: Phenotypes, categorical: bo
     if is_plain or not (_is_text(labels := _labels(table, name, options)) or categorical):
         return Covariate(name, _numbers(table, name, options))
     labels = labels if options.no_input_missing_phenotype else _without_minus_nine(labels)
-    levels = labels.drop_null().unique().sort()
+    levels = _levels(table, name, labels, options)
     if not categorical:
         _check_is_factor(table, name, labels, len(levels))
         _check_spelling(table, name, levels.to_pylist())
@@ -99,6 +99,14 @@ def code_covariate(table: Table, name: str, options: Phenotypes, categorical: bo
 
 def _labels(table: Table, name: str, options: Phenotypes) -> pa.Array:
     return MissingCodes(options.missing_code).as_nulls(table.columns[name])
+
+
+def _levels(table: Table, name: str, labels: pa.Array, options: Phenotypes) -> pa.Array:
+    levels = labels.drop_null().unique().sort()
+    if not options.no_input_missing_phenotype and (code := code_among_levels(levels)):
+        row = pc.index(labels, code).as_py()
+        raise InputError(f"{table.locator(name)(row)}: {doubt_about(float(code))}")
+    return levels
 
 
 def _is_text(cells: pa.Array) -> bool:
@@ -135,7 +143,7 @@ def _check_spelling(table: Table, name: str, levels: list[str]) -> None:
 
 
 def _without_minus_nine(labels: pa.Array) -> pa.Array:
-    return pc.if_else(pc.equal(labels, "-9"), None, labels)
+    return pc.if_else(pc.is_in(labels, pa.array(["-9", "-9.0"])), None, labels)
 
 
 def _numbers(table: Table, name: str, options: Phenotypes) -> np.ndarray:

@@ -69,6 +69,15 @@ class _Classes:
         is_diploid = het >= np.maximum(_DIPLOID_SHARE * expected, _FEWEST_HETEROZYGOTES)
         return is_diploid & has_homozygotes, het <= _SCARCE * expected
 
+    def like_autosomes(self) -> tuple[np.ndarray, np.ndarray]:
+        """By contig: whether both sexes are diploid, and whether the females are.
+
+        Males speak alone in a study without females, and everyone where no male is known.
+        """
+        males, females, everyone = self.heterozygosity()[0]
+        no_males, no_females = self.sizes[:2, 0] == 0
+        return males & (females | no_females), everyone if no_males else females
+
 
 def _is_scarce(
     count: np.ndarray, expected: np.ndarray, total: np.ndarray, ratio: float
@@ -86,31 +95,28 @@ def with_linkage(genome: Genome, excerpts: list[Excerpt], sexes: np.ndarray, ori
     written = column.unique().to_pylist()
     _check_numbers(genome, written, origin)
     canonical, codes = genome.canonical_column(column)
-    names, merged = np.unique(canonical, return_inverse=True)
-    classes = _Classes.of(excerpts, sexes, merged[codes])
-    is_diploid, is_haploid = classes.heterozygosity()
-    shown = _shown_copies(classes, is_haploid)
-    # Where one sex is not in the study, the other speaks alone.
-    is_absent = classes.sizes == 0
-    is_autosomal = is_diploid[0] & (is_diploid | is_absent)[1]
+    classes, names = _Classes.of(excerpts, sexes, codes), canonical.tolist()
+    shown = _shown_copies(classes)
+    is_autosomal, is_diploid = classes.like_autosomes()
     found = {}
-    for index, name in enumerate(names.tolist()):
+    for index, (raw, name) in enumerate(zip(written, names)):
         named = genome.copies(name)
         # A name still says whether one sex has no copy at all.
         if (copies := shown.get(index)) and (not named or (0 in named) == (0 in copies)):
             found[name] = copies
         elif named:
-            spellings = [raw for raw, same in zip(written, canonical == name) if same]
-            # Without males, heterozygotes still show that a contig is no Y, or no second X.
-            is_spare = name == "Y" or len({number_of(raw) is None for raw in spellings}) == 2
-            if is_autosomal[index] or (is_absent[0, 0] and is_spare and is_diploid[2, index]):
-                _check_is_no_number(name, spellings, origin)
-                found |= {name: Copies(2, 2)} if min(named) else {}
+            # Whatever the males show, heterozygotes rule out a Y, or a 23 beside an X.
+            is_spare = name == "Y" or names.count(name) > 1
+            if is_autosomal[index] or (is_spare and is_diploid[index]):
+                _check_is_no_number(raw, name, origin)
+            if is_autosomal[index] and min(named):
+                found.setdefault(name, Copies(2, 2))
     return dataclasses.replace(genome, shown=found)
 
 
-def _shown_copies(classes: _Classes, is_haploid: np.ndarray) -> dict[int, Copies]:
+def _shown_copies(classes: _Classes) -> dict[int, Copies]:
     """By contig. Two copies in both sexes mark a difference whose cause is unclear."""
+    is_haploid = classes.heterozygosity()[1]
     no_calls = classes.lacking(classes.n, classes.sizes)
     no_heterozygotes = classes.lacking(classes.het, classes.n)
     no_homozygotes = classes.lacking(classes.hom, classes.n)
@@ -136,10 +142,10 @@ def _check_numbers(genome: Genome, written: list[str], origin: str) -> None:
         )
 
 
-def _check_is_no_number(name: str, spellings: list[str], origin: str) -> None:
-    for raw in (raw for raw in spellings if number_of(raw) is not None):
+def _check_is_no_number(raw: str, name: str, origin: str) -> None:
+    if number_of(raw) is not None:
         raise InputError(
-            f"{origin}: chromosome {raw} would be taken for {name}, but its heterozygotes are "
-            "those of an autosome. Give the species' number of autosomes with --chr-set. If it is "
-            f"{name}, check the samples' sexes, or rename it {name}."
+            f"{origin}: chromosome {raw} would be taken for {name}, but its heterozygotes say "
+            f"otherwise. Give the species' number of autosomes with --chr-set. If it is {name}, "
+            f"check the samples' sexes, or rename it {name}."
         )

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from sqlr_cli.errors import InputError
 from sqlr_cli.options import Phenotypes
 from sqlr_cli.readers.foreign import naming_format
-from sqlr_cli.readers.headers import COVARIATE, FACTOR, NO_VALUE
+from sqlr_cli.readers.headers import COVARIATE, FACTOR, NO_VALUE, count_known
 from sqlr_cli.readers.plink_text import PEDIGREE_COLUMNS
 from sqlr_cli.readers.samples import Samples, index_in
 from sqlr_cli.readers.source import Source
@@ -72,6 +72,17 @@ def read_trait_sheet(options: Phenotypes, own: Table | None, known: Samples | No
             "Choose the trait with --pheno-name."
         )
     return _sheet(table, options, traits, _expand(options.covar_name, table.names))
+
+
+def check_header_is_no_sample(sheet: Sheet, others: Samples | None) -> None:
+    """A matrix's trait table is read before any ID is known, so labels can pass for a header."""
+    table, trait = sheet.whole, sheet.traits[0]
+    is_sample = others is not None and count_known([table.id_name], others.ids)
+    if is_sample and count_known([trait], table.columns[trait]):
+        raise InputError(
+            f"{table.origin}: the first row looks like a header, but '{table.id_name}' is a "
+            "sample. Add a header, such as IID and the trait's name."
+        )
 
 
 def read_sheets(options: Phenotypes, traits: Sheet, source: Source) -> list[Sheet]:

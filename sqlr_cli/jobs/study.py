@@ -14,8 +14,9 @@ import numpy as np
 from sqlr_cli.cohort.assembly import assemble
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.linkage import with_linkage
+from sqlr_cli.cohort.matching import check_overlap
 from sqlr_cli.cohort.sexes import find_sexes
-from sqlr_cli.cohort.sheets import Sheet, read_sheets, read_trait_sheet
+from sqlr_cli.cohort.sheets import Sheet, check_header_is_no_sample, read_sheets, read_trait_sheet
 from sqlr_cli.errors import InputError
 from sqlr_cli.options import Features, Filters, Inputs, Phenotypes
 from sqlr_cli.readers.bed import open_bed
@@ -137,17 +138,7 @@ def _open_features(inputs: Inputs, extract: frozenset[str]) -> tuple[Source, She
     features, phenotypes = inputs.features, inputs.phenotypes
     if features.expr is not None:
         sheet = read_trait_sheet(phenotypes, None, None)
-        expected = Expected(
-            sheet.everyone,
-            MissingCodes(phenotypes.missing_code),
-            features=extract | {*phenotypes.condition},
-            id_col=phenotypes.id_col,
-            orientation=features.expr_samples,
-            checks_codes=not phenotypes.no_input_missing_phenotype,
-        )
-        open_expr = open_matrix if isinstance(features.expr, str) else open_frame
-        with naming_format(features.expr, "--expr"):
-            return open_expr(features.expr, expected), sheet
+        return _open_expr(features, phenotypes, sheet, extract), sheet
     source = _open_genotypes(features)
     if features.id_delim:
         source = dataclasses.replace(source, samples=source.samples.split(features.id_delim))
@@ -158,6 +149,26 @@ def _open_features(inputs: Inputs, extract: frozenset[str]) -> tuple[Source, She
             log.info(f"The IDs in {split.origin} are read as FID_IID, as PLINK writes them.")
             source = dataclasses.replace(source, samples=split)
     return source, sheet
+
+
+def _open_expr(
+    features: Features, phenotypes: Phenotypes, sheet: Sheet, extract: frozenset[str]
+) -> Source:
+    expected = Expected(
+        sheet.everyone,
+        MissingCodes(phenotypes.missing_code),
+        features=extract | {*phenotypes.condition},
+        id_col=phenotypes.id_col,
+        orientation=features.expr_samples,
+        checks_codes=not phenotypes.no_input_missing_phenotype,
+    )
+    reader = open_matrix if isinstance(features.expr, str) else open_frame
+    with naming_format(features.expr, "--expr"):
+        source = reader(features.expr, expected)
+        if not len(source.samples):  # which is how most files of another format fail
+            check_overlap(source.samples, sheet.everyone, source.unmatched, sheet.table.preview)
+    check_header_is_no_sample(sheet, source.unmatched)
+    return source
 
 
 def _open_genotypes(features: Features) -> Source:

@@ -62,18 +62,31 @@ def find_header(
 
 
 def _typed_header(top: list[list[str]], id_col: str | None, is_oxford: bool) -> Header | None:
-    """An Oxford .sample states its columns' types under their names, and TASSEL above them."""
-    if len(top) > 2 and top[0][0].lower() == "<phenotype>":
-        names, skip = top[2], 3
-        types = tuple(_TASSEL_TYPES.get(kind.lower(), "") for kind in top[1])
-    elif len(top) > 1 and _are_oxford_types(top[0], top[1], is_oxford):
-        names, skip, types = top[0], 2, tuple(kind.upper() for kind in top[1])
-    else:
+    remarks = next((i for i, row in enumerate(top) if not row[0].startswith("#")), 0)
+    if not (stated := _stated_types(top[remarks:], is_oxford)):
         return None
+    names, types, skip = stated[0], stated[1], remarks + stated[2]
     if id_col and (iid := _position(names, [id_col])) is not None:
         return Header(names, len(names), skip, iid, types=types)
     has_fid = types[:2] == (NO_VALUE, NO_VALUE) and names[1].upper() in ("ID_2", "ID2", "IID")
     return Header(names, len(names), skip, int(has_fid), 0 if has_fid else None, types)
+
+
+def _stated_types(
+    top: list[list[str]], is_oxford: bool
+) -> tuple[list[str], tuple[str, ...], int] | None:
+    """The names, the types, and the number of rows that hold them.
+
+    An Oxford .sample has the types under the names. TASSEL has them above, or one for all columns.
+    """
+    tag = top[0][0].lower()
+    if len(top) > 2 and tag == "<phenotype>":
+        return top[2], tuple(_TASSEL_TYPES.get(kind.lower(), "") for kind in top[1]), 3
+    if len(top) > 1 and tag in ("<covariate>", "<factor>"):
+        return top[1], (NO_VALUE, *[_TASSEL_TYPES[tag.strip("<>")]] * (len(top[1]) - 1)), 2
+    if len(top) > 1 and _are_oxford_types(top[0], top[1], is_oxford):
+        return top[0], tuple(kind.upper() for kind in top[1]), 2
+    return None
 
 
 def _are_oxford_types(names: list[str], row: list[str], is_oxford: bool) -> bool:
@@ -91,7 +104,7 @@ def _named_header(
     for wanted in ([id_col] if id_col else [], _IID_NAMES):
         for index, row in enumerate(top):
             at = _position(row, wanted)
-            if at is not None and _is_full(top, index) and not _holds_sample([row[at]], known):
+            if at is not None and _is_full(top, index) and not _holds_sample(row[: at + 1], known):
                 names = aligned_names(head, index)
                 iid = _position(names, wanted) or 0
                 fid = _position(names, _FID_NAMES) if wanted is _IID_NAMES else None

@@ -1,5 +1,6 @@
 """A numeric matrix in a text file or a workbook, in either orientation."""
 
+import dataclasses
 import logging
 from collections import Counter
 
@@ -103,11 +104,21 @@ def open_matrix(path: str, expected: Expected) -> Source:
     file, known = TextFile(path), expected.samples.ids
     header, across = find_id_row(file.head, known)
     down = count_ids_down(file.head, header, known)
+    if not (across or down) and "COUNTED" in file.head.row(0):
+        return _read_joined_ids(file, expected)
     if not (across or down):
         header = max(0, find_header(file.head, None, None).skip - 1)
     if samples_are_columns(path, across, down, expected.orientation):
         return _read_sample_columns(file, header, expected)
     return _read_sample_rows(file, expected)
+
+
+def _read_joined_ids(file: TextFile, expected: Expected) -> Source:
+    """PLINK's .traw heads its columns FID_IID."""
+    joined = Samples.of(file.path, file.head.row(0))
+    joined = joined.take(np.flatnonzero(joined.split("_").contained_in(expected.samples)))
+    source = _read_sample_columns(file, 0, dataclasses.replace(expected, samples=joined))
+    return dataclasses.replace(source, samples=joined.split("_")) if len(joined) else source
 
 
 def _values(

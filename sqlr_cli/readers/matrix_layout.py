@@ -28,8 +28,12 @@ _CHROMOSOME_NAMES = {"chr", "chrom", "chromosome", "seqname", "seqnames"}
 _NUMERIC_ANNOTATIONS = _CHROMOSOME_NAMES | {
     "start", "end", "stop", "pos", "position", "bp", "length", "width", "strand", "score",
     "chromstart", "chromend", "entrez", "entrezid", "geneid", "genelength", "locuslink", "cm",
+    "gene", "feature", "probe", "probeset", "marker", "snp", "idref",
 }  # fmt: skip
-_OUT_OF_RANGE = r"(?i)^\s*([<>≤≥]|(below|above)\b|(b?l?lo[dq]|b[dl][lq]|n\.?d\.?)\s*$)"
+_OUT_OF_RANGE = (
+    r"(?i)^\s*([<>≤≥]|(below|above|oor)\b"
+    r"|(b?l?lo[dq]|b[dlq][lq]|n\.?d\.?|(un|not )dete\w+|fail(ed)?|missing( value)?)\s*$)"
+)
 _MAX_SAMPLE_ROWS = 60
 _MAX_NUMBER_ROWS_ABOVE = 5  # ages or batches; more are features, in a file that was sorted whole
 _MAX_CODES = 3  # different texts among someone's measurements
@@ -51,14 +55,22 @@ class Expected:
     def _id_forms(self) -> set[str]:
         return set(map(id_form, self.samples.ids.to_pylist()))
 
-    def is_annotation(self, name: str, cells: pa.Array) -> bool:
+    def is_annotation(self, name: str, cells: pa.Array, among_samples: bool) -> bool:
         """Whether a column that is no known sample describes the features.
 
         Annotations reach the results, so in doubt it is a sample who has no trait.
         """
         if name != id_form(name) and id_form(name) in self._id_forms:
             return False
-        return names_annotation(name) or not may_be_measurements(cells, self.missing)
+        if names_annotation(name):
+            return True
+        all_failed = among_samples and len(cells.unique()) <= _MAX_CODES
+        return not (all_failed or may_be_measurements(cells, self.missing))
+
+
+def between_known(is_known: np.ndarray) -> np.ndarray:
+    """Which columns have a known sample on both sides."""
+    return np.maximum.accumulate(is_known) & np.maximum.accumulate(is_known[::-1])[::-1]
 
 
 def may_be_measurements(cells: pa.Array, missing: MissingCodes) -> bool:
@@ -117,12 +129,13 @@ def find_layout(head: Rows, header: int, expected: Expected) -> MatrixLayout:
     body = body[:: max(1, len(body) // TYPED_ROWS)]
     body.require_width(len(names))
     first_sample = np.argmax(is_known) if is_known.any() else len(names)
+    among_samples = between_known(is_known)
     labels = [
         i
         for i in np.flatnonzero(~is_known).tolist()
         if i <= row_annotations
         or (not names[i] and (i < first_sample or not any(body.column(i).to_pylist())))
-        or expected.is_annotation(names[i], body.column(i))
+        or expected.is_annotation(names[i], body.column(i), among_samples[i])
     ]
     samples = sorted(set(range(len(names))) - set(labels))
     labels = [i for i in labels if names[i] or i == 0 or any(body.column(i).to_pylist())]

@@ -18,7 +18,7 @@ from sqlr_cli.readers.matrix import (
     samples_are_columns,
     split_by_known,
 )
-from sqlr_cli.readers.matrix_layout import Expected, names_annotation
+from sqlr_cli.readers.matrix_layout import Expected, between_known, names_annotation
 from sqlr_cli.readers.missing import USUAL_CODES, MissingCodes
 from sqlr_cli.readers.numbers import parse_numbers
 from sqlr_cli.readers.samples import Samples, index_in
@@ -81,11 +81,12 @@ def _without_annotations(frame: Any, expected: Expected) -> tuple[pa.Table, Any]
     """The labels of features in rows, and the columns of samples."""
     names, is_numeric = [str(name) for name in frame.columns], _is_numeric(frame)
     is_label = index_in(pa.array(names, pa.string()), expected.samples.ids) < 0
+    among_samples = between_known(~is_label)
     for i in np.flatnonzero(is_label).tolist():
         is_label[i] = (
             names_annotation(names[i])
             if is_numeric[i]
-            else expected.is_annotation(names[i], frame_text(frame.iloc[:, i]))
+            else expected.is_annotation(names[i], frame_text(frame.iloc[:, i]), among_samples[i])
         )
     labels = {str(name): frame_text(cells) for name, cells in frame.loc[:, is_label].items()}
     features = labels.pop(next(iter(labels))) if labels and _is_numbered(frame) else None

@@ -60,16 +60,24 @@ def code_in_column(values: np.ndarray) -> float | None:
     return _nines_below(present) or _nines_above(present) or _negative_among_counts(present)
 
 
+def code_among_levels(levels: pa.Array) -> str | None:
+    """A level such as -999. Positive nines often mean "other", and do no harm as a level."""
+    codes = levels.filter(pc.match_substring_regex(levels, r"^-99+(\.0+)?$"))
+    return codes[0].as_py() if len(codes) else None
+
+
 def code_in_matrix(values: np.ndarray) -> tuple[int, float] | None:
     """The first row that seems to hold a missing code, and that code.
 
     Among thousands of rows some look odd by chance. So nines count only below the other values,
-    and a small number only if it is -9, or if no row holds another negative value.
+    and a small number only if it is -9, or if no row holds another negative value. Even then it
+    may be what log2(count + 0.5) makes of 0, unless the row or the matrix looks like genotypes.
     """
     lowest = np.fmin.reduce(values, axis=1, initial=np.inf)
     highest = np.fmax.reduce(values, axis=1, initial=-np.inf)
     has_one_negative = len(np.unique(lowest[lowest < 0])) == 1
-    small = (lowest < 0) & (highest <= 2) & (has_one_negative | (lowest == -9))
+    like_genotypes = np.isin(highest, (1, 2)) | (highest <= 2).all()
+    small = (lowest < 0) & (highest <= 2) & (has_one_negative & like_genotypes | (lowest == -9))
     for row in np.flatnonzero(small | np.isin(-lowest, _NINES)).tolist():
         present = values[row][~np.isnan(values[row])]
         if code := _nines_below(present) or _negative_among_counts(present):

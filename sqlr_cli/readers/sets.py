@@ -19,7 +19,7 @@ from sqlr_cli.readers.selection import name_column
 from sqlr_cli.readers.text import REMARKS, TITLES, Rows, TextFile
 
 _BED_REMARK = r"(?i)^(#.*|track|browser)$"
-_MEMBER_HEADINGS = r"(?i)(feature|snp|variant|gene|member|rs)?[ _.]?(id|name|symbol)?s?"
+_MEMBER_HEADINGS = r"(?i)((feature|snp|variant|gene|member|rs|id|name|symbol)[ _.]?)+s?"
 _TITLE_ROWS = 20
 
 

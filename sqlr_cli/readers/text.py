@@ -106,7 +106,8 @@ class TextFile:
         if self.path.lower().endswith((".xlsx", ".xlsm")):
             self.delimiter = ""
             self._chunks: Iterator[tuple[str, int]] = iter([])
-            self.head = _read_workbook(self.path)
+            self.head, sheets = _read_workbook(self.path)
+            self.pass_over("further sheets of a workbook", sheets - 1)
         else:
             self._chunks = _read_chunks(self.path, self._quotes)
             text, line = next(self._chunks, ("", 1))
@@ -260,7 +261,8 @@ def _holds_rows(cell: str, width: int) -> bool:
     return below == [""] or any(count >= width - 1 > 0 for count in separators)
 
 
-def _read_workbook(path: str) -> Rows:
+def _read_workbook(path: str) -> tuple[Rows, int]:
+    """Its first sheet, and the number of sheets."""
     openpyxl = import_extra("openpyxl", "xlsx", f"Reading {path}")
     require_file(path)
     try:
@@ -272,4 +274,5 @@ def _read_workbook(path: str) -> Rows:
     except Exception as error:  # a damaged workbook raises any kind
         raise InputError(f"{path} is not a readable .xlsx workbook ({error}).") from error
     width = max(map(len, rows), default=0)
-    return _from_lists(path, enumerate((row + [""] * (width - len(row)) for row in rows), 1))
+    padded = (row + [""] * (width - len(row)) for row in rows)
+    return _from_lists(path, enumerate(padded, 1)), len(book.worksheets)
