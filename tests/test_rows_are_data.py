@@ -53,6 +53,26 @@ def test_labels_without_a_header_do_not_pass_for_one(study):
         study.scan(expr=study.matrix(), pheno=study.save("t.tsv", traits, header=False))
 
 
+@pytest.mark.parametrize("header", [True, False])
+def test_an_empty_last_column_makes_no_header_a_row(study, header):
+    traits = study.traits[["IID", "Y"]].rename(columns={"IID": "person"}).assign(**{"": ""})
+    path = study.save("t.csv", traits, sep=",", header=header)
+    assert_same(study.scan(expr=study.matrix()), study.scan(expr=study.matrix(), pheno=path))
+
+
+def test_samples_in_rows_under_group_names_or_with_their_ids_last(study):
+    expected, table = study.scan(expr=study.matrix()), study.genes.T.rename_axis("person")
+    path = study.save("m.csv", ",Panel A" + "," * 6 + "Panel B" + "," * 5 + "\n" + table.to_csv())
+    assert_same(expected, study.scan(expr=path))
+    path = study.save("m.tsv", table.assign(person=study.ids))
+    assert_same(expected, study.scan(expr=path, id_col="person"))
+
+
+def test_a_damaged_first_interval_is_no_header(study):
+    with pytest.raises(InputError, match="line 1: 'c. 0' is not a number"):
+        study.scan(sets=study.save("s.bed", "1\tc. 0\t3000\ta\n1\t4000\t9000\tb\n"))
+
+
 def test_what_is_passed_over_is_in_the_summary(study):
     rows = tsv(study.traits, index=False).splitlines(keepends=True)
     text = "".join(["Weights\n", *rows[:9], "# second batch\n", *rows[9:], "\t\t1500\n"])
@@ -68,6 +88,14 @@ def test_further_sheets_are_counted(study):
         for name in ("first", "second"):
             study.traits.to_excel(book, sheet_name=name, index=False)
     assert passed_over(study.scan(pheno=path)) == {"further sheets of a workbook": 1}
+
+
+def test_a_matrix_that_starts_in_the_second_column(study):
+    pytest.importorskip("openpyxl")
+    study.genes.to_excel(book := study.folder / "m.xlsx", startrow=2, startcol=1)
+    text = "".join(f",{line}\n" for line in study.genes.to_csv().splitlines())
+    for path in (book, study.save("m.csv", text)):
+        assert_same(study.scan(expr=study.matrix()), study.scan(expr=path))
 
 
 def test_rows_that_describe_samples_are_counted_and_a_named_feature_is_none(study):

@@ -115,7 +115,8 @@ def _named_header(
 def _first_header(head: Rows, top: list[list[str]], known: pa.Array | None) -> Header:
     index = next((i for i in range(len(top)) if _is_full(top, i)), 0)
     if _holds_sample(top[index][:2], known) or _looks_like_data(top[index], top[index + 1 :]):
-        return _headerless(head[index:], index, known)
+        width = min(len(top[index]), _filled_width(top[index:]))
+        return _headerless(head[index:], index, width, known)
     names = aligned_names(head, index)
     if names[:2] == ["ID_1", "ID_2"]:
         return Header(names, len(names), index + 1, iid=1, fid=0)
@@ -139,7 +140,18 @@ def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
     """Its values are numbers, or it starts like the row below, as S1 does above S2."""
     if below and row[0] != id_form(row[0]) == id_form(below[0][0]):
         return True
-    return len(row) > 1 and not numeric_share(row[2:] or row[1:]) < 1 and bool(row[0])
+    values = row[2 : _filled_width([row, *below])] or row[1:]
+    return len(row) > 1 and not numeric_share(values) < 1 and bool(row[0])
+
+
+def _filled_width(rows: list[list[str]]) -> int:
+    """Without the empty columns that a spreadsheet adds at the end."""
+    return max(len(filled(row)) for row in rows)
+
+
+def filled(row: list[str]) -> list[str]:
+    """A row up to its last cell that holds something."""
+    return row[: next((i for i in range(len(row), 1, -1) if row[i - 1]), 1)]
 
 
 def _id_column(body: Rows, names: list[str], known: pa.Array | None) -> int:
@@ -217,16 +229,24 @@ def _is_full(top: list[list[str]], index: int) -> bool:
     if not below:
         return True
     width = Counter(map(len, below)).most_common(1)[0][0]
-    filled = [bool(cell) for cell in row]
+    is_filled = [bool(cell) for cell in row]
     if row[0].startswith(("##", "# ")) or row[0] == "#" or len(row) < width - 1:
         return False
-    if sum(filled) == 1 and filled[0] and any(any(cells[1:]) for cells in below):
+    if _names_groups(row, top[index + 1]):
+        return False
+    if sum(is_filled) == 1 and is_filled[0] and any(any(cells[1:]) for cells in below):
         return len(row) == 1 and numeric_share(top[index + 1][1:]) == 1  # R's header of one name
-    return not any(filled[width:]) or _position(row[:2], _IID_NAMES) is not None
+    return not any(is_filled[width:]) or _position(row[:2], _IID_NAMES) is not None
 
 
-def _headerless(body: Rows, skip: int, known: pa.Array | None) -> Header:
-    width = int(body.widths[0])
+def _names_groups(row: list[str], below: list[str]) -> bool:
+    """Merged cells above the columns' names leave gaps."""
+    names = filled(below)
+    has_gaps = 2 * sum(map(bool, row)) <= len(names) and _position(row, _IID_NAMES) is None
+    return has_gaps and all(names[1:]) and numeric_share(names) == 0
+
+
+def _headerless(body: Rows, skip: int, width: int, known: pa.Array | None) -> Header:
     has_fid = width > 2
     if known is not None and width > 1:
         body = body[body.widths > 1]

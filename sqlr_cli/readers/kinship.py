@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sqlr_cli.errors import InputError
 from sqlr_cli.readers.foreign import naming_format
-from sqlr_cli.readers.headers import are_integers, count_known, is_row_count
+from sqlr_cli.readers.headers import are_integers, count_known, filled, is_row_count
 from sqlr_cli.readers.numbers import numeric_share, parse_numbers
 from sqlr_cli.readers.opened import require_file
 from sqlr_cli.readers.samples import Samples, index_in
@@ -90,7 +90,7 @@ class KinshipReader:
     def _matrix(self, file: TextFile) -> tuple[Samples, np.ndarray]:
         head = file.head
         titles = next((i for i in range(len(head)) if not _is_title(head.row(i))), 0)
-        first = _filled(head.row(titles))
+        first = filled(head.row(titles))
         has_header = numeric_share(first[-1:]) == 0 or self._are_labels(first[1:])
         check_kinship_size(len(first) - _MOST_NAME_COLUMNS)
         file.pass_over(TITLES, titles)
@@ -140,7 +140,7 @@ class KinshipReader:
 
     def _pairs(self, file: TextFile) -> tuple[Samples, np.ndarray]:
         """ID ID VALUE; FID IID FID IID VALUE; or GCTA's, which number the samples of the .id."""
-        first, width = file.head.row(0), int(file.head.widths[-1])
+        width = len(filled(file.head.row(len(file.head) - 1)))
         if width not in (3, 4, 5):
             raise InputError(
                 f"{self.path} is no kinship matrix, nor pairs with one value. {_MAKE_ONE}"
@@ -153,7 +153,10 @@ class KinshipReader:
             )
             return *(rows.column(i) for i in range(width - 1)), pa.array(values)
 
-        parts = file.map(read, int(numeric_share(first[-1:]) == 0))
+        top = (filled(file.head.row(index)) for index in range(len(file.head)))
+        skip = next((index for index, row in enumerate(top) if self._is_pair(row, width)), 0)
+        file.pass_over(TITLES, max(skip - 1, 0))
+        parts = file.map(read, skip)
         *columns, values = (pa.concat_arrays(column) for column in zip(*parts))
         # Both members of every pair, one after the other.
         sides = [columns[1::2], columns[::2]] if width == 5 else [columns[:2]]
@@ -161,6 +164,10 @@ class KinshipReader:
         samples, numbers = self._numbered(Samples.of(self.path, ids, *families), width)
         one, other = np.split(numbers, 2)
         return samples, _from_pairs(self.path, samples, one, other, values.to_numpy())
+
+    def _is_pair(self, row: list[str], width: int) -> bool:
+        has_value = len(row) == width and numeric_share(row[-1:]) != 0
+        return has_value or count_known(row[: width - 1], self.known.ids) > 0
 
     def _numbered(self, members: Samples, width: int) -> tuple[Samples, np.ndarray]:
         if width == 4 or (os.path.exists(self._id_path) and are_integers(members.ids)):
@@ -205,16 +212,10 @@ def _line(rows: Rows, row: int) -> _Line:
     return _Line(place, [cell.strip() for cell in cells[:lead].to_pylist()], rest)
 
 
-def _filled(row: list[str]) -> list[str]:
-    return row[: max(i for i, cell in enumerate(row) if cell or not i) + 1]
-
-
 def _is_title(row: list[str]) -> bool:
     """A remark, one cell of text, or TASSEL's count of the samples."""
-    filled = _filled(row)
-    is_count = len(filled) == 1 and (
-        numeric_share(filled) == 0 or re.fullmatch(r"[1-9]\d+", row[0])
-    )
+    cells = filled(row)
+    is_count = len(cells) == 1 and (numeric_share(cells) == 0 or re.fullmatch(r"[1-9]\d+", row[0]))
     return bool(is_count) or row[0].startswith(("##", "# ")) or row[0] == "#"
 
 

@@ -103,17 +103,22 @@ def find_id_row(head: Rows, known: pa.Array) -> tuple[int, int]:
         found = index_in(pa.array(head.row(index)), known)
         distinct = len(np.unique(found[found >= 0]))
         # Counts can equal numeric IDs, but they repeat.
-        if distinct > 2 * most and 3 * distinct >= np.count_nonzero(found >= 0):
+        if distinct > max(2 * most, 1) and 3 * distinct >= np.count_nonzero(found >= 0):
             best, most = index, distinct
     return best, most
 
 
 def count_ids_down(head: Rows, header: int, known: pa.Array) -> int:
-    """The most sample IDs in a leading column. One that is headed by a sample holds its values."""
-    row = head.row(header)
+    """The most sample IDs in a leading column, or in one of text.
+
+    One that is headed by a sample holds its values.
+    """
+    row, last = head.row(header), head.row(len(head) - 1)
     # FID and IID alone make no header of samples.
     of_sample = (index_in(pa.array(row[:3]), known) >= 0) & (count_known(row[2:], known) > 0)
     columns = [0, *(i for i in range(1, len(of_sample)) if not of_sample[i])]
+    is_id = (index_in(pa.array(last), known) >= 0) & cell_kinds(last)[1]
+    columns += np.flatnonzero(is_id)[:1].tolist()
     return max(count_known(head[head.widths > i].column(i), known) for i in columns)
 
 
@@ -138,7 +143,7 @@ def find_layout(head: Rows, header: int, expected: Expected) -> MatrixLayout:
         or expected.is_annotation(names[i], body.column(i), among_samples[i])
     ]
     samples = sorted(set(range(len(names))) - set(labels))
-    labels = [i for i in labels if names[i] or i == 0 or any(body.column(i).to_pylist())]
+    labels = [i for i in labels if names[i] or any(body.column(i).to_pylist())]
     # R and pandas put row numbers first. With gaps they may mean something, and are kept.
     numbered = len(labels) > 1 and labels[0] == 0 and not names[0] and are_integers(body.column(0))
     feature = _feature_column(names, labels[numbered:], body)

@@ -130,7 +130,8 @@ def _first_entry(file: TextFile, is_bed: bool) -> int:
     """Titles are not shaped like the entries, and one header may follow them."""
     top = [file.head.row(i) for i in range(min(len(file.head), _TITLE_ROWS))]
     if is_bed:
-        first = next((i for i, row in enumerate(top) if numeric_share(row[1:3]) == 1), 0)
+        with_place = (i for i, row in enumerate(top) if row[2:] and numeric_share(row[1:3]) > 0)
+        first = next(with_place, 0)
         file.pass_over(TITLES, max(first - 1, 0))
         return first
     first = next((i for i, row in enumerate(top) if len([*filter(None, row)]) == 2), 0)

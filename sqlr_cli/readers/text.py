@@ -9,6 +9,7 @@ import contextlib
 import csv
 import io
 import itertools
+import logging
 import os
 import re
 import threading
@@ -24,6 +25,8 @@ import pyarrow.compute as pc
 from sqlr_cli.errors import InputError, import_extra
 from sqlr_cli.readers.opened import require_file
 from sqlr_cli.threads import map_in_order
+
+log = logging.getLogger("sqlr")
 
 R = TypeVar("R")
 
@@ -273,6 +276,9 @@ def _read_workbook(path: str) -> tuple[Rows, int]:
         book.close()
     except Exception as error:  # a damaged workbook raises any kind
         raise InputError(f"{path} is not a readable .xlsx workbook ({error}).") from error
+    if len(book.worksheets) > 1:
+        log.info(f"Of the sheets in {path}, only the first is read: '{sheet.title}'.")
     width = max(map(len, rows), default=0)
-    padded = (row + [""] * (width - len(row)) for row in rows)
+    margin = min((next(i for i, x in enumerate(row) if x) for row in rows if any(row)), default=0)
+    padded = ((row + [""] * (width - len(row)))[margin:] for row in rows)
     return _from_lists(path, enumerate(padded, 1)), len(book.worksheets)

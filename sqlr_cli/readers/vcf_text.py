@@ -127,9 +127,8 @@ class TextPart:
         vcf_cells.read_cells(np.frombuffer(text, np.uint8), lines, *outputs)
         if fault[0]:
             kind, sample, row = fault.tolist()
-            found = (
-                text[lines[row, 0] : lines[row, 1]].decode(errors="replace").rstrip().split("\t")
-            )
+            line = text[lines[row, 0] : lines[row, 1]].decode(errors="replace")
+            found = line.rstrip("\t").split("\t")
             reason = _explain(kind, kinds[row], sample, found, self.samples)
             raise InputError(f"{place(self.path, labels, row)}: {reason}.")
         return cells
