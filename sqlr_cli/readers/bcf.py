@@ -21,7 +21,7 @@ from sqlr_cli.readers.libraries import OPEN_FILES, identity
 from sqlr_cli.readers.line_ranges import BGZIP_BLOCK, check_blocks
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.variants import ALLELE, VARIANT, variant_labels
-from sqlr_cli.readers.vcf_index import LAST_POSITION, Piece, current_index, divide
+from sqlr_cli.readers.vcf_index import LAST_POSITION, Bins, Piece, current_index, divide, read_index
 from sqlr_cli.readers.vcf_records import (
     DOSE_FIELDS,
     NO_DOSE,
@@ -63,11 +63,12 @@ class BinaryPart:
         piece = self.piece
         return self._parsed(self._checked(piece) if piece else open_with_htslib(self.path))
 
-    def spread_records(self, pieces: list[Piece] | None) -> Iterator[Records]:
-        """Some from each contig of the whole file, through the `pieces` of its index."""
+    def spread_records(self, bins: Bins | None) -> Iterator[Records]:
+        """Some from each contig of the whole file, through the `bins` of its index."""
         most = variants_per_contig(self.samples)
-        if pieces is None:
+        if bins is None:
             return self._parsed(thinned(open_with_htslib(self.path), lambda r: r.CHROM, most))
+        pieces = divide(bins, BGZIP_BLOCK)
         contigs = ([*run] for _, run in itertools.groupby(pieces, lambda piece: piece.contig))
         return self._parsed(record for run in contigs for record in self._along(run, most))
 
@@ -143,7 +144,7 @@ def _fill_row(cells: Cells, row: int, record: Any, allele: int) -> str | None:
     return None
 
 
-def numbered_contigs(header: Iterable[str]) -> dict[int, str]:
+def _numbered_contigs(header: Iterable[str]) -> dict[int, str]:
     """Records and the index name a contig by its IDX, or by its place if it has none."""
     contigs: dict[int, str] = {}
     for line in header:
@@ -153,16 +154,17 @@ def numbered_contigs(header: Iterable[str]) -> dict[int, str]:
     return contigs
 
 
-def indexed_pieces(path: str, contigs: dict[int, str], piece_bytes: int) -> list[Piece] | None:
+def index_bins(path: str, header: Iterable[str]) -> Bins | None:
     """cyvcf2 takes a file for text, and fails to query it, unless its name ends in .bcf."""
     index = current_index(path) if path.endswith(".bcf") else None
-    return divide(index, contigs, piece_bytes) if index else None
+    return read_index(index, _numbered_contigs(header)) if index else None
 
 
 def binary_parts(
-    whole: BinaryPart, contigs: dict[int, str], selection: Selection, part_bytes: int
+    whole: BinaryPart, bins: Bins | None, selection: Selection, part_bytes: int
 ) -> list[BinaryPart]:
-    if (pieces := indexed_pieces(whole.path, contigs, part_bytes)) is not None:
+    if bins is not None:
+        pieces = divide(bins, part_bytes)
         wanted = (p for p in pieces if selection.may_hold(p.contig, p.start, p.end))
         return [BinaryPart(whole.path, whole.samples, piece.size, piece) for piece in wanted]
     if whole.file_bytes > 50 * part_bytes:

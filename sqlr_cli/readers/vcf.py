@@ -12,17 +12,11 @@ import pyarrow as pa
 
 from sqlr_cli.errors import InputError
 from sqlr_cli.readers import dosages
-from sqlr_cli.readers.bcf import (
-    BinaryPart,
-    binary_parts,
-    indexed_pieces,
-    numbered_contigs,
-    open_with_htslib,
-)
+from sqlr_cli.readers.bcf import BinaryPart, binary_parts, index_bins, open_with_htslib
 from sqlr_cli.readers.chromosomes import Genome, stated_autosomes
 from sqlr_cli.readers.excerpts import Excerpt
 from sqlr_cli.readers.libraries import blaming
-from sqlr_cli.readers.line_ranges import BGZIP_BLOCK, Packing, read_lines
+from sqlr_cli.readers.line_ranges import Packing, read_lines
 from sqlr_cli.readers.opened import require_file
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
@@ -50,11 +44,9 @@ def open_vcf(path: str) -> Source:
         parts: Sequence[TextPart | BinaryPart]
         if is_binary:
             whole = BinaryPart(os.path.abspath(path), n, os.path.getsize(path))
-            contigs = numbered_contigs(header)
-            parts = binary_parts(whole, contigs, selection, part_bytes)
-            spread = functools.partial(
-                whole.spread_records, indexed_pieces(whole.path, contigs, BGZIP_BLOCK)
-            )
+            bins = index_bins(path, header)
+            parts = binary_parts(whole, bins, selection, part_bytes)
+            spread = functools.partial(whole.spread_records, bins)
         else:
             parts = text_parts(path, packing, samples, selection, part_bytes)
             spread = functools.partial(whole_text(path, packing, samples).spread_records)

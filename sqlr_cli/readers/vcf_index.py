@@ -6,6 +6,7 @@ import os
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlr_cli.readers.libraries import blaming
 from sqlr_cli.readers.opened import require_file
@@ -29,13 +30,15 @@ class Piece:
     tail: tuple[int, int] | None = None
 
 
-@dataclass(frozen=True, order=True)
-class _Bin:
+class _Bin(NamedTuple):
     """It covers the positions after `start` up to `end`. `chunks` are ranges of the file."""
 
     start: int
     end: int
     chunks: list[tuple[int, int]]
+
+
+Bins = list[tuple[str, list[_Bin]]]  # of each contig
 
 
 def current_index(path: str) -> str | None:
@@ -47,9 +50,8 @@ def current_index(path: str) -> str | None:
     return index
 
 
-def divide(index: str, header_contigs: dict[int, str], piece_bytes: int) -> list[Piece]:
+def divide(contigs: Bins, piece_bytes: int) -> list[Piece]:
     """Pieces in file order that cover every contig. Only their balance rests on the bins."""
-    contigs = _read_index(index, header_contigs)
     pieces = []
     for name, bins in sorted(contigs, key=lambda contig: min(b.chunks for b in contig[1])):
         start = size = 0
@@ -67,7 +69,7 @@ def wanted_ranges(
     index: str, may_hold: Callable[[str, int, int], bool], margin: int
 ) -> list[tuple[int, int]]:
     """Disjoint ranges of a text file that hold the wanted records, and `margin` bytes before."""
-    contigs = _read_index(index, {})
+    contigs = read_index(index, {})
     wanted = (b for name, bins in contigs for b in bins if may_hold(name, b.start, b.end))
     ranges: list[tuple[int, int]] = []
     for first, last in sorted(chunk for part in wanted for chunk in part.chunks):
@@ -78,7 +80,7 @@ def wanted_ranges(
     return ranges
 
 
-def _read_index(index: str, header_contigs: dict[int, str]) -> list[tuple[str, list[_Bin]]]:
+def read_index(index: str, header_contigs: dict[int, str]) -> Bins:
     with blaming(index), gzip.open(index) as file:
         return list(_read_bins(io.BytesIO(file.read()), header_contigs))
 
