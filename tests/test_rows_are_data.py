@@ -68,6 +68,12 @@ def test_samples_in_rows_under_group_names_or_with_their_ids_last(study):
     assert_same(expected, study.scan(expr=path, id_col="person"))
 
 
+def test_a_header_that_names_only_a_column_of_text(study):
+    site = pd.DataFrame({"site": study.covariates.site.to_numpy()}, study.ids)
+    results = study.scan(covar=study.save("c.csv", site.to_csv()), covar_name="site")
+    assert_same(study.scan(covar_name="site"), results)
+
+
 def test_a_damaged_first_interval_is_no_header(study):
     with pytest.raises(InputError, match="line 1: 'c. 0' is not a number"):
         study.scan(sets=study.save("s.bed", "1\tc. 0\t3000\ta\n1\t4000\t9000\tb\n"))

@@ -241,9 +241,9 @@ def _is_full(top: list[list[str]], index: int) -> bool:
 
 def _names_groups(row: list[str], below: list[str]) -> bool:
     """Merged cells above the columns' names leave gaps."""
-    names = filled(below)
-    has_gaps = 2 * sum(map(bool, row)) <= len(names) and _position(row, _IID_NAMES) is None
-    return has_gaps and all(names[1:]) and numeric_share(names) == 0
+    names = filled(below)[1:]
+    has_gaps = 2 * sum(map(bool, row[1:])) < len(names) and _position(row, _IID_NAMES) is None
+    return has_gaps and all(names) and numeric_share(names) == 0
 
 
 def _headerless(body: Rows, skip: int, width: int, known: pa.Array | None) -> Header:
