@@ -1,6 +1,10 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
+# The tests that a missing extra or an old library would break.
+OF_THE_WHEEL := tests/end_to_end/test_api.py tests/end_to_end/test_promises.py tests/plans \
+	tests/association/test_scanner.py tests/readers/test_tables.py tests/readers/test_matrices.py
 
 .PHONY: demo test test-pandas-plink lint validate bench forecasts
 
@@ -11,7 +15,7 @@ demo: $(VENV)/installed
 	$(BIN)/sqlr report build/demo.tsv --out build/demo.html
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -34,7 +38,7 @@ test-pandas-plink:
 	$(VENV)-pandas-plink/bin/pip install --quiet --constraint .ci/oldest.txt ".[pandas-plink,test]"
 	rm -rf build/without-source && mkdir -p build/without-source
 	cp -R tests validation benchmarks docs example_data README.md pyproject.toml build/without-source
-	cd build/without-source && ../../$(VENV)-pandas-plink/bin/pytest
+	cd build/without-source && ../../$(VENV)-pandas-plink/bin/pytest $(PARALLEL) $(OF_THE_WHEEL)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

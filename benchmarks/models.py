@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.data import FOLDER, OUT, expression, genotypes, glm, sqlr
 from benchmarks.timing import SQLR, THREADS, Case, fixed, per_unit, scaled
-from sqlr_cli.calls import pack
-from sqlr_cli.readers.bed import MAGIC
+from sqlr_cli.kernels.calls import pack
+from sqlr_cli.readers.genotypes.bed import MAGIC
 from validation.findings import program, reference_data, run_r
 
 PLAIN = [sys.executable, "-m", "benchmarks.plain"]

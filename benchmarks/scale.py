@@ -29,6 +29,11 @@ def traits(**settings):
     return prepare
 
 
+def thousands(count):
+    folder = genotypes(500, 100_000, traits=count)
+    return sqlr(folder, "--bfile", folder / "cohort", "--pheno-name", "all", "--pfilter", 1e-6)
+
+
 def scanning(threads, *options):
     """The time of 21 chromosomes' variants, without what the first one's scan takes anyway."""
     folder = genotypes(50_000, 100_000, traits=20, missing_trait=0.05)
@@ -79,6 +84,14 @@ CASES = [
         f"{PLINK}, 11 x two chromosomes",
         traits(missing_trait=0.05),
         4,
+    ),
+    Case(
+        "traits: 3,000, 500 x 100,000, --pfilter 1e-6",
+        TENTH,
+        lambda: (thousands(3000), scaled(thousands(300), 10)),
+        1 / 1.5,
+        2048,
+        True,
     ),
     Case("workers: two, scanning only", "one worker", lambda: (scanning(2), scanning(1)), 1.7),
     Case(

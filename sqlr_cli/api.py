@@ -1,53 +1,98 @@
 """The commands as Python functions. Numerical libraries load on the first call."""
 
-from typing import TYPE_CHECKING, Any
+import difflib
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
-from sqlr_cli.keywords import from_keywords
-from sqlr_cli.options import ScanRequest, ScreenRequest
+from sqlr_cli.options.kinds import Group
+from sqlr_cli.options.requests import ScanRequest, ScreenRequest
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from sqlr_cli.jobs.delivery import Result
+    from sqlr_cli.commands.delivery import Delivered
+
+Keywords = ParamSpec("Keywords")
+Request = TypeVar("Request", bound=Group)
+Returned = TypeVar("Returned")
 
 
-def scan(**options: Any) -> "pd.DataFrame":
+def _with_keywords_of(
+    kind: Callable[Keywords, Request],
+) -> Callable[[Callable[[Request], Returned]], Callable[Keywords, Returned]]:
+    """Give a function of a request that request's keywords, for type checkers and for help()."""
+    keywords = {
+        o.name: inspect.Parameter(
+            o.name, inspect.Parameter.KEYWORD_ONLY, default=o.default, annotation=o.annotation
+        )
+        for o in cast(type[Group], kind).options()
+    }
+
+    def decorate(run: Callable[[Request], Returned]) -> Callable[Keywords, Returned]:
+        @functools.wraps(run)
+        def command(*arguments: Keywords.args, **given: Keywords.kwargs) -> Returned:
+            for name in given.keys() - keywords:
+                close = difflib.get_close_matches(name, keywords, 1)
+                hint = "".join(f" Did you mean '{option}'?" for option in close)
+                raise TypeError(f"There is no option '{name}'.{hint}")
+            return run(kind(*arguments, **given))
+
+        signature = inspect.signature(run).replace(parameters=list(keywords.values()))
+        cast(Any, command).__signature__ = signature
+        command.__annotations__ = {name: keyword.annotation for name, keyword in keywords.items()}
+        return command
+
+    return decorate
+
+
+@_with_keywords_of(ScanRequest)
+def scan(request: ScanRequest) -> "pd.DataFrame":
     """Run SQLR and the F-test for every feature, and return the ranked results.
 
-    The keywords are the options of `sqlr scan`, with underscores: `bfile`, `pheno`, `pheno_name`,
-    `covar`, `maf` and so on. `pheno`, `covar` and `expr` take paths or DataFrames, and `genotypes`
-    takes pandas-plink's arrays or a DataFrame of allele counts. Files are written only with `out`.
+    The keywords are the options of `sqlr scan`, with underscores. `pheno`, `covar` and `expr` take
+    paths or DataFrames, and `genotypes` takes pandas-plink's arrays or a DataFrame of allele
+    counts. Files are written only with `out`.
 
     The run record is the result's `attrs["record"]`. With several traits, the first column is
     `TRAIT` and `attrs["records"]` lists the records. Bad input raises `InputError`.
     """
-    request = from_keywords(ScanRequest, {**options, "in_memory": True})
-    from sqlr_cli.jobs.scan import run_scan
+    from sqlr_cli.commands.scan import run_scan
 
-    return _as_frame(run_scan(request))
+    return _as_frame(run_scan(request, in_memory=True))
 
 
-def screen(**options: Any) -> "pd.DataFrame":
+@_with_keywords_of(ScreenRequest)
+def screen(request: ScreenRequest) -> "pd.DataFrame":
     """Select features by cumulative divergence, and return a row for each step.
 
     The keywords are the options of `sqlr screen`. Inputs, files and records are as in `scan`.
     """
-    request = from_keywords(ScreenRequest, {**options, "in_memory": True})
-    from sqlr_cli.jobs.screen import run_screen
+    from sqlr_cli.commands.screen import run_screen
 
     return _as_frame(run_screen(request))
 
 
-def _as_frame(results: list["Result"]) -> "pd.DataFrame":
-    import pandas as pd
+class _Records(list[dict[str, Any]]):
+    """pandas copies `attrs` deeply at every step, which takes seconds for many traits."""
 
-    frames = [pd.DataFrame() if r.table is None else r.table.to_pandas() for r in results]
-    records = [result.record for result in results]
-    if len(frames) == 1:
-        frames[0].attrs["record"] = records[0]
-        return frames[0]
-    for frame, record in zip(frames, records):
-        frame.insert(0, "TRAIT", record["trait"]["name"])
-    frame = pd.concat(frames, ignore_index=True)
-    frame.attrs["records"] = records
+    def __deepcopy__(self, memo: object) -> "_Records":
+        return self
+
+
+def _as_frame(results: list["Delivered"]) -> "pd.DataFrame":
+    import pyarrow as pa
+
+    from sqlr_cli.results.columns import with_trait
+    from sqlr_cli.results.record import as_plain
+
+    tables = [
+        with_trait(result.table, result.records[0].trait.name) if len(results) > 1 else result.table
+        for result in results
+        if result.table is not None  # a shard has none
+    ]
+    frame = pa.concat_tables(tables or [pa.table({})], promote_options="default").to_pandas()
+    records = [as_plain(record) for result in results for record in result.records]
+    frame.attrs = {"record": records[0]} if len(records) == 1 else {"records": _Records(records)}
     return frame

@@ -4,12 +4,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pandas as pd
 from click.testing import CliRunner
 
 import sqlr_cli
 from sqlr_cli.cli.main import sqlr
+from sqlr_cli.results.record import ScanRecord
+from sqlr_cli.results.summary import summary
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "example_data"
@@ -130,3 +133,11 @@ def assert_met(findings):
     findings = list(findings)
     assert findings
     assert [str(finding) for finding in findings if not finding.met] == []
+
+
+def typed(record):
+    return msgspec.convert(record, ScanRecord)
+
+
+def summary_of(record):
+    return summary(typed(record))

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 import sqlr_cli
+from sqlr_cli.options.simulation import Simulation
 from sqlr_cli.simulate.datasets import write_dataset
-from sqlr_cli.simulate.options import Simulation
 from validation.findings import Finding, reference_data, run_program
 
 TOLERANCE = 1e-4
@@ -43,8 +43,15 @@ def simulated(samples=2000, variants=20_000):
     """Covariates, 2% missing calls, 5% missing traits, and MAF from 0.2%."""
     with tempfile.TemporaryDirectory() as folder:
         gaps = {"missing": 0.02, "missing_trait": 0.05}
-        settings = Simulation(folder, "genotypes", samples, variants, 12, min_maf=0.002, **gaps)
-        write_dataset(settings)
+        settings = Simulation(
+            design="genotypes",
+            samples=samples,
+            features=variants,
+            covariates=12,
+            min_maf=0.002,
+            **gaps,
+        )
+        write_dataset(settings, folder)
         given = {"bfile": "cohort", "pheno": "traits.tsv", "covar": "covariates.tsv"}
         given = {name: Path(folder) / file for name, file in given.items()}
         flags = [part for name, path in given.items() for part in (f"--{name}", path)]

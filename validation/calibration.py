@@ -4,11 +4,18 @@ import zlib
 
 import numpy as np
 
+from validation.cohorts import named, scan, tails_of
 from validation.findings import in_parallel
-from validation.nulls import NULLS, STRAIGHT, null_scans, straight_scans
-from validation.tails import LAMBDA_SLACK, Tail, draw_qq
+from validation.nulls import (
+    NULLS,
+    STRAIGHT,
+    draw_covariates,
+    draw_features,
+    null_scans,
+    straight_scans,
+)
+from validation.tails import LAMBDA_SLACK, draw_qq, rate_finding
 
-COLUMNS = {"P": "LOG_P", "P_NONLIN": "LOG_P_NONLIN"}
 SIZES = [
     ("genotypes", 70, 4_000_000),
     ("genotypes", 500, 4_000_000),
@@ -25,17 +32,12 @@ def seed_of(*labels):
     return zlib.crc32(repr(labels).encode())
 
 
-def null_tails(name, kind, n, tests, part=0):
-    tails = {column: Tail() for column in COLUMNS}
-    for statistics in null_scans(NULLS[name], kind, n, tests, seed_of(name, kind, n, part)):
-        for column, key in COLUMNS.items():
-            tails[column].add(statistics[key])
-    return tails
+def null_tails(name, kind, n, tests):
+    return tails_of(null_scans(NULLS[name], kind, n, tests, seed_of(name, kind, n, 0)))
 
 
 def straight_tail(name, n, tests):
-    scans = straight_scans(STRAIGHT[name], n, tests, seed_of(name, n))
-    return Tail().add(np.concatenate([statistics["LOG_P_NONLIN"] for statistics in scans]))
+    return tails_of(straight_scans(STRAIGHT[name], n, tests, seed_of(name, n)))["P_NONLIN"]
 
 
 def findings(label, tail):
@@ -67,14 +69,19 @@ def straight_effect():
     draw_qq("straight-effect", panels)
 
 
+def far_hits(seed, traits=1000, variants=200_000, n=500):
+    rng, null = np.random.default_rng(seed), NULLS["normal"]
+    covariates = draw_covariates(rng, null.covariates, n)
+    calls = draw_features(rng, null, covariates, "genotypes", variants)
+    outcomes = [null.trait(rng, covariates) for _ in range(traits)]
+    results = scan(outcomes, named(covariates), **calls, pfilter=5e-8)
+    return len(results), sum(record["features"]["tested"] for record in results.attrs["records"])
+
+
 def genome_wide():
     """A normal trait at 5e-8."""
-    jobs = [("normal", "genotypes", 500, 200_000_000, part) for part in (1, 2)]
-    first, second = in_parallel(null_tails, jobs)
-    for column, tail in first.items():
-        tail.counts += second[column].counts
-        yield tail.rate_finding(f"normal, genotypes, n = 500, {column}", 5e-8, 1.5)
-    draw_qq("genome-wide", {"normal trait, n = 500": first})
+    hits, tests = np.sum(list(in_parallel(far_hits, [(1,), (2,)])), axis=0)
+    yield rate_finding("normal, genotypes, n = 500, P", hits, tests, 5e-8, 1.5)
 
 
 CHECKS = [no_effect, straight_effect, genome_wide]

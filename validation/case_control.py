@@ -4,18 +4,15 @@ import numpy as np
 import statsmodels.api as sm
 from scipy import special
 
-from sqlr_cli.calls import pack
 from sqlr_cli.simulate.draws import draw_counts
-from sqlr_cli.stats.fitting import fit_case_control
-from sqlr_cli.stats.growth import Growth
-from sqlr_cli.stats.terms import Covariate
+from validation import known
 from validation.calibration import seed_of
+from validation.cohorts import TESTS, named, scan, tails_of
 from validation.findings import Finding, in_parallel, share_finding
-from validation.known import row, scan
-from validation.nulls import draw_covariates, everyone, test_features
-from validation.tails import Tail, draw_qq
+from validation.nulls import draw_covariates
+from validation.tails import draw_qq
 
-COLUMNS = {"P": "LOG_P", "P_LIN": "LOG_P_LIN", "P_NONLIN": "LOG_P_NONLIN"}
+_AT_ONCE = 50  # traits
 SIZES = [  # kind, samples, share of cases, tests
     ("genotypes", 500, 0.5, 1_000_000),
     ("genotypes", 5000, 0.5, 1_000_000),
@@ -34,26 +31,20 @@ def draw_cases(rng, covariates, share, more=0):
     return 1.0 * (rng.random(len(risk)) < risk)
 
 
-def scanner_for(cases, covariates):
-    named = [Covariate(f"c{i}", values) for i, values in enumerate(covariates)]
-    start = Growth.of(named, len(cases))
-    return fit_case_control(cases, start.basis, start, named).scanner(everyone(len(cases)))
-
-
 def null_tails(kind, n, share, tests):
     rng, size = np.random.default_rng(seed_of(kind, n, share)), 2000
-    covariates, tails = draw_covariates(rng, 2, n), {column: Tail() for column in COLUMNS}
+    covariates = draw_covariates(rng, 2, n)
     maf = np.exp(rng.uniform(np.log(0.003), np.log(0.5), (size, 1)))
     features = (
-        pack(draw_counts(rng, maf, n)) if kind == "genotypes" else rng.gamma(3, size=(size, n))
+        {"calls": draw_counts(rng, maf, n)}
+        if kind == "genotypes"
+        else {"values": rng.gamma(3, size=(size, n))}
     )
-    for _ in range(tests // size):
-        statistics = test_features(
-            scanner_for(draw_cases(rng, covariates, share), covariates), features
-        )
-        for column, tail in tails.items():
-            tail.add(statistics[COLUMNS[column]])
-    return tails
+    traits = [draw_cases(rng, covariates, share) for _ in range(tests // size)]
+    parts = (traits[start : start + _AT_ONCE] for start in range(0, len(traits), _AT_ONCE))
+    return tails_of(
+        (scan(part, named(covariates), **features) for part in parts), (*TESTS, "P_LIN")
+    )
 
 
 def findings(label, tail):
@@ -79,7 +70,7 @@ def score_test(variants=40):
     for variant in range(variants):
         covariates, g = draw_covariates(rng, 3, 2000), rng.binomial(2, 0.3, 2000)
         cases = draw_cases(rng, covariates, 0.3, more=(0.4 * (variant % 2)) * (g - 0.6))
-        ours = test_features(scanner_for(cases, covariates), pack(g[None]))
+        ours = scan(cases, named(covariates), calls=g)
         design, family = sm.add_constant(covariates.T), sm.families.Binomial()
         statistic = (
             sm.GLM(cases, design, family).fit(tol=1e-12).score_test(exog_extra=g[:, None])[0]
@@ -98,17 +89,17 @@ def score_test(variants=40):
 def straight_effect(runs=600):
     """P_NONLIN when each allele doubles the odds, at n = 10,000 with 10% cases."""
     rng, hits = np.random.default_rng(2), []
-    for _ in range(runs):
+    for _ in range(runs // 20):
         covariates, g = draw_covariates(rng, 2, 10_000), rng.binomial(2, 0.3, 10_000)
-        cases = draw_cases(rng, covariates, 0.1, more=np.log(2) * (g - 0.6))
-        hits.append(test_features(scanner_for(cases, covariates), pack(g[None]))["LOG_P_NONLIN"][0])
-    yield share_finding("share below 0.05", np.array(hits) < np.log(0.05), 0.05)
+        cases = [draw_cases(rng, covariates, 0.1, more=np.log(2) * (g - 0.6)) for _ in range(20)]
+        hits.extend(scan(cases, named(covariates), calls=g).P_NONLIN < 0.05)
+    yield share_finding("share below 0.05", hits, 0.05)
 
 
 def albino():
     """A fully penetrant recessive, in mouse_hs_bglr."""
-    results = scan("mouse_hs_bglr", "albino")
-    hit = row(results, "rs6180537")
+    results = known.scan("mouse_hs_bglr", "albino")
+    hit = known.row(results, "rs6180537")
     yield Finding("rank of rs6180537", hit.RANK, 1, 1)
     yield Finding("variants that tie with it", np.sum(results.MLOG10P == hit.MLOG10P) - 1, 3, 3)
     yield Finding("-log10 P_NONLIN", -np.log10(hit.P_NONLIN), low=30)

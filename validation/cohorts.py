@@ -1,6 +1,7 @@
 """Made-up cohorts, scanned as a user would scan them."""
 
 import logging
+import os
 import tempfile
 from pathlib import Path
 
@@ -8,7 +9,11 @@ import numpy as np
 import pandas as pd
 
 import sqlr_cli
-from sqlr_cli.calls import pack
+from sqlr_cli.algebra.basis import with_means
+from sqlr_cli.kernels.calls import pack, unpack
+from sqlr_cli.readers.chromosomes import Genome
+from sqlr_cli.readers.genotypes.bed import open_bed
+from sqlr_cli.readers.selection import Selection
 from validation.tails import Tail
 
 TESTS = ("P", "P_NONLIN")
@@ -44,6 +49,8 @@ def scan(traits, covariates=None, *, calls=None, dosages=None, values=None, run=
     logging.getLogger("sqlr").setLevel(logging.ERROR)
     traits = {f"y{i}": y for i, y in enumerate(np.atleast_2d(traits))}
     options |= {"pheno": table(traits), "pheno_name": list(traits), "threads": 1, "quiet": True}
+    if len(traits) > 1:  # one table costs less than one for each
+        options["out"] = os.devnull
     if covariates:
         options["covar"] = table(covariates)
     with tempfile.TemporaryDirectory() as folder:
@@ -69,3 +76,15 @@ def tails_of(scans, tests=TESTS):
         for test, tail in tails.items():
             tail.add(np.log(results[test].to_numpy(float)))
     return tails
+
+
+def named(covariates):
+    return {f"c{i}": values for i, values in enumerate(covariates)}
+
+
+def read_counts(prefix, chromosomes=()):
+    """A .bed's allele counts, with the mean for a missing call, and its sample IDs."""
+    source = open_bed(str(prefix))
+    selection = Selection(Genome(), chromosomes=tuple(Genome().chromosomes(chromosomes)))
+    calls = np.concatenate([batch.values for batch in source.catalogue(selection).batches()])
+    return with_means(unpack(calls)[:, : len(source.samples)]), source.samples.ids.to_pylist()

@@ -4,17 +4,13 @@ import numpy as np
 from scipy import special, stats
 
 import sqlr_cli
+from sqlr_cli.algebra.basis import standardise
 from sqlr_cli.simulate.draws import draw_counts
-from sqlr_cli.stats.basis import standardise
 from validation.calibration import seed_of
-from validation.cohorts import TESTS, scan, tails_of
+from validation.cohorts import TESTS, named, scan, tails_of
 from validation.findings import Finding, in_parallel, share_finding
 
 _AT_ONCE = 20  # traits, or features, in one scan
-
-
-def named(covariates):
-    return {f"c{i}": values for i, values in enumerate(covariates)}
 
 
 def common_calls(rng, count, n, least=0.05):
@@ -175,6 +171,63 @@ def straight_effects():
     return each(straight_case, [(name,) for name in STRAIGHT])
 
 
+def _floors_by_batch(rng, n=1200):
+    batch = rng.integers(4, size=n)
+    traits = np.maximum(rng.lognormal(size=(6, n)), np.array([0.2, 0.5, 1, 2])[batch])
+    return traits, {"batch": [f"b{b}" for b in batch]}, {"calls": _rare_calls(rng, n)}
+
+
+def _styles_by_site(rng, n=1500):
+    site = rng.choice(3, n, p=[0.75, 0.15, 0.1])
+    chances = [[0.1, 0.2, 0.4, 0.2], [0.45, 0.03, 0.04, 0.03], [0.02, 0.02, 0.5, 0.44]]
+    traits = np.sum(rng.random((6, n, 1)) > np.cumsum(chances, axis=1)[site], axis=2)
+    return traits, {"site": [f"s{s}" for s in site]}, {"calls": _rare_calls(rng, n)}
+
+
+def _following_curve(curve):
+    def draw(rng, n=1000):
+        date = rng.uniform(0, 3, n)
+        values = rng.normal(size=(1000, 1)) * curve(date) + rng.normal(size=(1000, n))
+        return curve(date) + rng.normal(size=(6, n)), {"date": date}, {"values": values}
+
+    return draw
+
+
+def _rare_calls(rng, n, count=5000):
+    return draw_counts(rng, np.exp(rng.uniform(np.log(0.005), np.log(0.5), (count, 1))), n)
+
+
+# Each draws traits, covariates and features.
+AWKWARD = {
+    "a detection limit for each batch": _floors_by_batch,
+    "five grades, used in each site's own way": _styles_by_site,
+    "three years of seasons": _following_curve(lambda date: np.sin(2 * np.pi * date)),
+    "a step of 2 SDs in a covariate": _following_curve(lambda date: 2.0 * (date > 1.3)),
+    "single homozygotes, log-normal trait": lambda rng: (
+        rng.lognormal(size=(6, 500)),
+        None,
+        {"calls": draw_counts(rng, np.full((10_000, 1), 0.04), 500)},
+    ),
+    "twenty samples": lambda rng: (
+        rng.normal(size=(6, 20)),
+        None,
+        {"values": rng.normal(size=(3000, 20))},
+    ),
+}
+
+
+def awkward_case(name, runs=4):
+    rng = np.random.default_rng(seed_of(name))
+    studies = (AWKWARD[name](rng) for _ in range(runs))
+    tails = tails_of(scan(traits, given, **features) for traits, given, features in studies)
+    return rates(name, tails, 1.3) + [t.least_finding(f"{name}, {k}") for k, t in tails.items()]
+
+
+def awkward_traits():
+    """Traits that no model fits well, and tests that rest on a few samples."""
+    return each(awkward_case, [(name,) for name in AWKWARD])
+
+
 def screen_selects(seed, n=400):
     rng = np.random.default_rng(seed)
     age = rng.uniform(1, 90, n)
@@ -202,5 +255,6 @@ CHECKS = [
     tied_traits,
     heterozygosity,
     straight_effects,
+    awkward_traits,
     screen_with_a_curved_covariate,
 ]

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import special, stats
 
+from sqlr_cli.algebra.basis import standardise
 from sqlr_cli.simulate.draws import draw_counts
-from sqlr_cli.stats.basis import standardise
 from validation.calibration import seed_of
 from validation.cohorts import scan, tails_of
 from validation.false_hits import common_calls, each

@@ -9,13 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from sqlr_cli.calls import pack
+from sqlr_cli.algebra.basis import standardise
 from sqlr_cli.simulate.draws import draw_counts
-from sqlr_cli.stats.basis import standardise
-from sqlr_cli.stats.fitting import fit_quantitative
-from sqlr_cli.stats.growth import Growth
-from sqlr_cli.stats.terms import Covariate
-from sqlr_cli.stats.view import SampleView
+from validation.cohorts import named, scan
+
+_TRAITS_AT_ONCE = 25
 
 
 @dataclass(frozen=True)
@@ -74,36 +72,20 @@ def draw_covariates(rng, count, n):
     return covariates
 
 
-def everyone(n):
-    return SampleView(np.arange(n), n)
-
-
-def scanner_for(rng, trait, covariates=()):
-    named = [Covariate(f"c{i}", values) for i, values in enumerate(covariates)]
-    start = Growth.of(named, len(trait))
-    return fit_quantitative(trait, start.basis, start).scanner(everyone(len(trait)))
-
-
 def draw_features(rng, null, covariates, kind, count):
-    """Packed calls with MAF from 1%, evenly on the log scale, or continuous values."""
+    """Calls with MAF from 1%, evenly on the log scale, or continuous values."""
     n, drift = covariates.shape[1], null.drift(covariates)
     if kind == "genotypes":
         maf = np.exp(rng.uniform(np.log(0.01), np.log(0.5), (count, 1)))
         frequency = special.expit((special.logit(maf) + drift).astype(np.float32))
-        return pack(draw_counts(rng, frequency, n, null.missing))
+        return {"calls": draw_counts(rng, frequency, n, null.missing)}
     values = 2 * drift + rng.normal(size=(count, n))
     values[::2] = np.exp(values[::2] / 2)
-    return np.where(rng.random((count, n)) < null.missing, np.nan, values)
-
-
-def test_features(scanner, features):
-    if features.dtype == np.uint8:
-        return scanner.test_genotypes(features)
-    return scanner.test_values(features)
+    return {"values": np.where(rng.random((count, n)) < null.missing, np.nan, values)}
 
 
 def null_scans(null, kind, n, tests, seed):
-    """Yield the statistics of about `tests` null features.
+    """Yield the results of about `tests` null features.
 
     Many traits share a panel of features, since drawing a panel costs more than scanning it.
     """
@@ -113,11 +95,11 @@ def null_scans(null, kind, n, tests, seed):
         16_000,
         400_000_000 // n if kind == "genotypes" else 2000,
     )
-    for scan in range(tests // size):
-        if scan % 25 == 0:
-            covariates = draw_covariates(rng, null.covariates, n)
-            features = draw_features(rng, null, covariates, kind, size)
-        yield test_features(scanner_for(rng, null.trait(rng, covariates), covariates), features)
+    for done in range(0, tests // size, _TRAITS_AT_ONCE):
+        covariates = draw_covariates(rng, null.covariates, n)
+        count = min(_TRAITS_AT_ONCE, tests // size - done)
+        traits = [null.trait(rng, covariates) for _ in range(count)]
+        yield scan(traits, named(covariates), **draw_features(rng, null, covariates, kind, size))
 
 
 def _skewed(rng, n):
@@ -130,10 +112,10 @@ def _straight(draw_x, noise, share=0.3, wild=None):
         slope = np.sqrt(share / (1 - share)) / (x.std() or 1)
         if wild == "real":
             x[0] = 30
-        trait = slope * x + noise(rng, n)
+        traits = [slope * x + noise(rng, n) for _ in range(_TRAITS_AT_ONCE)]
         if wild == "mistyped":
             x[0] = 30
-        return x, trait
+        return x, np.array(traits)
 
     return draw
 
@@ -154,9 +136,9 @@ STRAIGHT = {
 
 
 def straight_scans(draw, n, tests, seed):
-    """Yield the statistics of features whose effect is straight, each with a trait of its own."""
+    """Yield the results of features whose effect is straight, each with several traits."""
     rng = np.random.default_rng(seed)
-    for _ in range(tests):
-        x, trait = draw(rng, n)
+    for _ in range(tests // _TRAITS_AT_ONCE):
+        x, traits = draw(rng, n)
         covariates = draw_covariates(rng, 2, n)
-        yield scanner_for(rng, trait + 0.3 * covariates[1], covariates).test_values(x[None])
+        yield scan(traits + 0.3 * covariates[1], named(covariates), values=x)

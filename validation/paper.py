@@ -3,16 +3,13 @@
 import numpy as np
 from scipy import special
 
-from sqlr_cli.jobs.training import recipe_for
-from sqlr_cli.options import Training
+from sqlr_cli.algebra.basis import standardise
 from sqlr_cli.simulate.draws import draw_table1, table1_mean
-from sqlr_cli.stats.basis import standardise
-from sqlr_cli.stats.joint import JointModels
-from sqlr_cli.stats.network import AloneTest, GivenOthersTest, trained_statistics
-from sqlr_cli.stats.terms import Covariate
+from validation.cohorts import scan, tails_of
 from validation.findings import Finding, in_parallel, share_finding
-from validation.nulls import everyone
+from validation.sets import TRAITS
 
+_TRAITS = 10  # for each draw of the features
 ALPHA = 0.05
 # Shen, Jiang, Sakhanenko and Lu, Table 1: the share of runs with p < 0.05 for X1 to X6.
 PUBLISHED = {
@@ -25,25 +22,24 @@ PUBLISHED = {
 TRAINED_RUNS = {5000: 1, 3000: 2, 1000: 6, 500: 12, 400: 4, 100: 40}  # a fit takes up to 20 s
 
 
-def default_tests(x, y, features=range(6)):
-    """P and P_LIN of features, each given the others."""
-    named = [Covariate(f"X{i}", row) for i, row in enumerate(x)]
-    models, view = JointModels(y, [], named, False), everyone(len(y))
-    tests = [models.scanner(i, view, False).test_values(x[[i]]) for i in features]
-    return np.exp([[test["LOG_P"][0], test["LOG_P_LIN"][0]] for test in tests])
+def rates(results, columns):
+    """[feature, column]"""
+    return (results[columns] < ALPHA).groupby(results.FEATURE).mean().to_numpy()
 
 
 def default_rates(n, runs):
-    rng = np.random.default_rng(n)
-    return np.mean([default_tests(*draw_table1(rng, n)) < ALPHA for _ in range(runs)], axis=0)
+    rng, found = np.random.default_rng(n), []
+    for x, _ in (draw_table1(rng, n) for _ in range(runs // _TRAITS)):
+        traits = table1_mean(x) + rng.normal(size=(_TRAITS, n))
+        found.append(rates(scan(traits, values=x, given_others=True), ["P", "P_LIN"]))
+    return np.mean(found, axis=0)
 
 
 def trained_rates(n, runs):
-    rng, recipe, p = np.random.default_rng(n), recipe_for(Training(), given_others=True), []
-    for x, y in (draw_table1(rng, n) for _ in range(runs)):
-        tests = (GivenOthersTest(x[i], np.delete(x, i, axis=0), recipe, rng) for i in range(6))
-        p.append([trained_statistics(test, standardise(y), 0, rng)[1] for test in tests])
-    return np.mean(np.array(p) < ALPHA, axis=0)
+    rng = np.random.default_rng(n)
+    draws = (draw_table1(rng, n) for _ in range(runs))
+    scans = (scan(y, values=x, given_others=True, train="all") for x, y in draws)
+    return np.mean([rates(results, ["P_CHISQ1"])[:, 0] for results in scans], axis=0)
 
 
 def table1(runs=600):
@@ -65,11 +61,11 @@ def table1(runs=600):
 
 def correlated_null_hits(n, runs):
     rng, hits = np.random.default_rng(n), []
-    for _ in range(runs):
+    for _ in range(runs // _TRAITS):
         latent = np.sqrt(0.7) * rng.normal(size=n) + np.sqrt(0.3) * rng.normal(size=(6, n))
         x = 2 * special.ndtr(latent) - 1
-        y = table1_mean(x) + standardise(rng.lognormal(size=n))
-        hits.append(default_tests(x, y, [5])[0, 0] < ALPHA)
+        traits = table1_mean(x) + standardise(rng.lognormal(size=(_TRAITS, n)))
+        hits.extend(scan(traits, values=x, given_others=True).query("FEATURE == 'v5'").P < ALPHA)
     return hits
 
 
@@ -80,13 +76,30 @@ def correlated_features(runs=2000):
         yield share_finding(f"n = {n:,}, X6", hits, ALPHA)
 
 
+def discrete_null_p(trait, n, runs):
+    """X1 acts on the trait, and the other five, correlated at 0.5, do not."""
+    rng, found = np.random.default_rng(n), []
+    for _ in range(runs // _TRAITS):
+        x = np.sqrt(0.5) * (rng.normal(size=n) + rng.normal(size=(6, n)))
+        traits = TRAITS[trait](0.4 * x[0] + 0.92 * rng.normal(size=(_TRAITS, n)))
+        found.append(scan(traits, values=x, given_others=True).query("FEATURE != 'v0'"))
+    return tails_of(found)
+
+
+def discrete_traits(runs=800):
+    """Null features given the others, for case/control and tied traits."""
+    jobs = [(trait, 500, runs) for trait in list(TRAITS)[1:]]
+    for (trait, _, _), tails in zip(jobs, in_parallel(discrete_null_p, jobs)):
+        for column, tail in tails.items():
+            yield from (tail.rate_finding(f"{trait}, {column}", a, 1.3) for a in (0.05, 0.01))
+
+
 def null_p_values(feature, runs, permutations):
-    rng, recipe, p = np.random.default_rng(3), recipe_for(Training(), given_others=False), []
-    for _ in range(runs):
-        x = rng.normal(size=464) if feature == "normal" else rng.binomial(2, 0.3, 464) * 1.0
-        noise = standardise(rng.normal(size=464))
-        p.append(trained_statistics(AloneTest(x, recipe), noise, permutations, rng)[1:])
-    return np.array(p)
+    rng, shape = np.random.default_rng(3), (runs // _TRAITS, 464)
+    x = rng.normal(size=shape) if feature == "normal" else rng.binomial(2, 0.3, shape)
+    traits = rng.normal(size=(_TRAITS, 464))
+    results = scan(traits, values=x, train="all", permutations=permutations)
+    return results["P_PERM" if permutations else "P_CHISQ1"].to_numpy()
 
 
 def trained_network():
@@ -94,10 +107,10 @@ def trained_network():
     jobs = [("normal", 2000, 0), ("genotype", 2000, 0), ("genotype", 200, 39), ("normal", 100, 39)]
     for (feature, runs, permutations), p in zip(jobs, in_parallel(null_p_values, jobs)):
         if permutations:
-            yield share_finding(f"P_PERM, {feature} feature", p[:, 1] <= ALPHA, ALPHA)
+            yield share_finding(f"P_PERM, {feature} feature", p <= ALPHA, ALPHA)
         else:
-            share = np.mean(p[:, 0] < ALPHA)
+            share = np.mean(p < ALPHA)
             yield Finding(f"P_CHISQ1, {feature} feature", share, beside=f"{runs:,} runs")
 
 
-CHECKS = [table1, correlated_features, trained_network]
+CHECKS = [table1, correlated_features, discrete_traits, trained_network]

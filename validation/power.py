@@ -6,14 +6,16 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
+from sqlr_cli.algebra.basis import standardise
 from sqlr_cli.simulate.draws import effect
-from sqlr_cli.stats.basis import standardise
+from validation.cohorts import named, scan
 from validation.findings import Finding, Skipped, run_r
-from validation.nulls import draw_covariates, scanner_for
+from validation.nulls import draw_covariates
 
 ALPHA = 1e-4
 NONCENTRALITY = 30
 SAMPLES = 464
+_TRAITS = 10  # for each draw of the feature
 
 # Each is a function of the standardised feature.
 SHAPES = {
@@ -45,12 +47,11 @@ def draw(rng, shape, feature, n, covariates=0):
     """The noncentrality is what remains after the covariates have taken their df."""
     x = FEATURES[feature](rng, n)
     signal = np.sqrt(NONCENTRALITY / (n - covariates)) * effect(SHAPES[shape], standardise(x))
-    return x, signal + rng.normal(size=n)
+    return x, signal + rng.normal(size=(_TRAITS, n))
 
 
-def our_p_values(rng, x, y, covariates=()):
-    statistics = scanner_for(rng, y, covariates).test_values(x[None])
-    return np.exp([statistics["LOG_P"][0], statistics["LOG_P_LIN"][0]])
+def our_p_values(x, traits, covariates=()):
+    return scan(traits, named(covariates), values=x)[["P", "P_LIN"]].to_numpy()
 
 
 def spline_p_value(x, y):
@@ -81,10 +82,14 @@ def nine_shapes(replicates=300, mgcv_replicates=50):
         return "F-test {:.2f}, 4-df spline {:.2f}, mgcv {:.2f}".format(*row[1:])
 
     for shape in SHAPES:
-        pairs = [draw(rng, shape, f, SAMPLES) for _ in range(replicates) for f in FEATURES]
-        p = np.array([[*our_p_values(rng, x, y), spline_p_value(x, y)] for x, y in pairs])
+        draws = [
+            draw(rng, shape, f, SAMPLES) for _ in range(replicates // _TRAITS) for f in FEATURES
+        ]
+        pairs = [(x, traits[i]) for i in range(_TRAITS) for x, traits in draws]
+        ours = np.concatenate([our_p_values(*each) for each in draws])
+        spline = np.mean([spline_p_value(*pair) < ALPHA for pair in pairs])
         mgcv = mgcv_power(pairs[: 3 * mgcv_replicates]) if mgcv_replicates else np.nan
-        rows.append([*np.mean(p < ALPHA, axis=0), mgcv])
+        rows.append([*np.mean(ours < ALPHA, axis=0), spline, mgcv])
         yield Finding(shape, rows[-1][0], beside=beside(rows[-1]))
     mean = np.mean(rows, axis=0)
     yield Finding("mean", mean[0], low=0.64, beside=beside(mean))
@@ -95,10 +100,10 @@ def straight_line(replicates=3000):
     rng = np.random.default_rng(2)
     for n, count in ((SAMPLES, 0), (200, 40)):
         p = []
-        for _ in range(replicates):
+        for _ in range(replicates // _TRAITS):
             x, y = draw(rng, "line", "normal", n, count)
             covariates = draw_covariates(rng, count, n) if count else np.empty((0, n))
-            p.append(our_p_values(rng, x, y + 0.3 * covariates[:2].sum(axis=0), covariates))
+            p.extend(our_p_values(x, y + 0.3 * covariates[:2].sum(axis=0), covariates))
         ours, f_test = np.mean(np.array(p) < ALPHA, axis=0)
         beside = f"SQLR {ours:.3f}, F-test {f_test:.3f}"
         yield Finding(f"n = {n}, {count} covariates: loss", f_test - ours, high=0.04, beside=beside)

@@ -6,15 +6,12 @@ import numpy as np
 import pandas as pd
 
 import sqlr_cli
-from sqlr_cli.readers.bed import open_bed
-from sqlr_cli.readers.chromosomes import Genome
-from sqlr_cli.readers.selection import Selection
-from sqlr_cli.stats.basis import standardise, with_means
-from sqlr_cli.stats.laws import inflation
+from sqlr_cli.algebra.basis import standardise
+from sqlr_cli.algebra.laws import inflation
+from validation.cohorts import read_counts
 from validation.findings import Finding, reference_data
 from validation.gemma import leave_one_out
 from validation.known import scan
-from validation.nulls import everyone
 
 
 def gemma():
@@ -36,17 +33,10 @@ def gemma():
 def polygenic(traits=6):
     """Traits that are half due to chromosomes 1 to 9; lambda of P on 10 to 15."""
     prefix, rng = reference_data() / "mouse_hs1940/geno", np.random.default_rng(1)
-    source = open_bed(str(prefix))
-    causal = source.catalogue(
-        Selection(Genome(), chromosomes=tuple(Genome().chromosomes(("1-9",))))
-    )
-    view = everyone(len(source.samples))
-    counts = with_means(np.concatenate([view.dense(batch.values) for batch in causal.batches()]))
+    counts, people = read_counts(prefix, ("1-9",))
     genetic = standardise(rng.normal(size=(traits, len(counts))) @ counts)
     names = [f"y{i}" for i in range(traits)]
-    pheno = pd.DataFrame(
-        (genetic + rng.normal(size=genetic.shape)).T, source.samples.ids.to_pylist(), names
-    )
+    pheno = pd.DataFrame((genetic + rng.normal(size=genetic.shape)).T, people, names)
     for kinship, bounds in ((None, {}), ("loco", {"low": 0.85, "high": 1.15})):
         results = sqlr_cli.scan(
             bfile=prefix, pheno=pheno, pheno_name=names, chr="10-15", kinship=kinship

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 import sqlr_cli
-from sqlr_cli.stats.basis import intercept
-from sqlr_cli.stats.divergence import Divergence
+from sqlr_cli.algebra.basis import intercept
+from sqlr_cli.association.divergence import Divergence
 from validation.findings import Finding, in_parallel, reference_data, share_finding
 
 ALPHA = 0.01
@@ -127,16 +127,23 @@ def recovery(runs=200, peer_runs=30):
         yield share_finding(f"{link}: a false one is added", outcomes[:, 1], ALPHA)
 
 
-def public_data():
-    """Brain, riboflavin and mice."""
-    folder = reference_data()
+def run(dataset, trait, **features):
+    pheno = reference_data() / dataset / "pheno.tsv"
+    return sqlr_cli.screen(**features, pheno=pheno, pheno_name=trait)
 
-    def run(dataset, trait, **features):
-        return sqlr_cli.screen(**features, pheno=folder / dataset / "pheno.tsv", pheno_name=trait)
 
-    brain = run("brain_ba11", "tod", expr=folder / "brain_ba11/expression.tsv.gz")
+def clock_gene():
+    """Time of death in brain_ba11."""
+    brain = run(
+        "brain_ba11", "tod", expr=reference_data() / "brain_ba11/expression.tsv.gz", max_features=1
+    )
     yield Finding("time of death: NR1D1 is first", brain.FEATURE[0] == "NR1D1", low=1)
     yield Finding("its n CD", 146 * brain.CD[0], 6.4, 6.6)
+
+
+def public_data():
+    """Riboflavin and mice."""
+    folder = reference_data()
     riboflavin = run("riboflavin", "log_riboflavin", expr=folder / "riboflavin/expression.tsv.gz")
     mice = run("mouse_hs1940", "CD8", bfile=folder / "mouse_hs1940/geno", max_features=3)
     for name, steps in (("riboflavin", riboflavin), ("CD8 in mice, of at most 3", mice)):
@@ -145,4 +152,4 @@ def public_data():
         yield Finding(f"{name}: selected", len(chosen), low=1, beside=names)
 
 
-CHECKS = [definition, pure_noise, recovery, public_data]
+CHECKS = [definition, pure_noise, recovery, clock_gene, public_data]

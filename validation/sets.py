@@ -5,20 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
-from sqlr_cli.readers.bed import open_bed
-from sqlr_cli.readers.chromosomes import Genome
-from sqlr_cli.readers.selection import Selection
 from sqlr_cli.simulate.draws import effect
-from sqlr_cli.stats.basis import with_means
-from sqlr_cli.stats.sets import feature_columns, fit_set, test_sets
-from validation.findings import Finding, Skipped, in_parallel, reference_data, run_r
-from validation.nulls import everyone, scanner_for
-from validation.tails import Tail, draw_qq
+from validation.cohorts import read_counts, scan, tails_of
+from validation.findings import Finding, in_parallel, reference_data, run_r
+from validation.tails import draw_qq
 
 PANELS = {"1kg_lct": "1kg_lct/LCT", "mice": "mouse_hs1940/geno"}
 ALPHA = 1e-4
 NONCENTRALITY = 30
 SET_SIZE = 20
+# What is recorded of rows of normal values.
+TRAITS = {
+    "log-normal": np.exp,
+    "25 cases": lambda z: 1 * (z.argsort().argsort() < 25),
+    "30% cases": lambda z: 1 * (z > 0.52),
+    "80% zeros": lambda z: np.maximum(z - 0.84, 0),
+}
 SKAT = """
 a <- commandArgs(TRUE); n <- as.integer(a[2]); m <- as.integer(a[3])
 d <- matrix(readBin(a[1], "double", file.size(a[1]) / 8), n)
@@ -31,10 +33,7 @@ for (i in seq(1, ncol(d), m + 1)) {
 
 def genotypes(panel):
     """The variants that vary, as counts of the minor allele."""
-    source = open_bed(str(reference_data() / PANELS[panel]))
-    batches = source.catalogue(Selection(Genome())).batches()
-    view = everyone(len(source.samples))
-    counts = with_means(np.concatenate([view.dense(batch.values) for batch in batches]))
+    counts = read_counts(reference_data() / PANELS[panel])[0]
     counts = counts[counts.std(axis=1) > 0]
     return np.where(counts.mean(axis=1, keepdims=True) > 1, 2 - counts, counts)
 
@@ -44,16 +43,23 @@ def window(rng, counts, size):
     return counts[start : start + size]
 
 
-def null_tails(panel, tests):
+def scan_sets(traits, windows, **options):
+    starts = np.cumsum([0, *map(len, windows)])
+    sets = {
+        f"set{i}": [f"v{v}" for v in range(*ends)] for i, ends in enumerate(zip(starts, starts[1:]))
+    }
+    return scan(traits, dosages=np.concatenate(windows), sets=sets, **options)
+
+
+def null_tails(panel, tests, trait="log-normal"):
     rng, counts = np.random.default_rng(1), genotypes(panel)
-    tails = {"P": Tail(), "P_NONLIN": Tail()}
-    for _ in range(tests // 10):
-        model = scanner_for(rng, rng.lognormal(size=counts.shape[1]))
-        windows = (window(rng, counts, rng.choice([2, 5, 10, 30])) for _ in range(10))
-        results = test_sets(fit_set(model, *feature_columns(g, True)) for g in windows)
-        for column, tail in tails.items():
-            tail.add(results[f"LOG_{column}"])
-    return tails
+
+    def run():
+        windows = [window(rng, counts, rng.choice([2, 5, 10, 30])) for _ in range(30)]
+        traits = TRAITS[trait](rng.normal(size=(25, counts.shape[1])))
+        return scan_sets(traits, windows)
+
+    return tails_of((run() for _ in range(tests // 750)), ("P", "P_NONLIN", "P_LIN"))
 
 
 def calibration(tests=150_000):
@@ -61,10 +67,20 @@ def calibration(tests=150_000):
     reference_data()
     panels = dict(zip(PANELS, in_parallel(null_tails, [(panel, tests) for panel in PANELS])))
     for panel, tails in panels.items():
-        for column, tail in tails.items():
-            yield tail.lambda_finding(f"{panel}, {column}")
-            yield tail.rate_finding(f"{panel}, {column}", 1e-3, 1.3)
+        for column in ("P", "P_NONLIN"):
+            yield tails[column].lambda_finding(f"{panel}, {column}")
+            yield tails[column].rate_finding(f"{panel}, {column}", 1e-3, 1.3)
     draw_qq("sets", panels)
+
+
+def discrete_traits(tests=21_000):
+    """The same windows, with case/control and tied traits."""
+    reference_data()
+    jobs = [(panel, tests, trait) for panel in PANELS for trait in list(TRAITS)[1:]]
+    for (panel, _, trait), tails in zip(jobs, in_parallel(null_tails, jobs)):
+        for column in ("P", "P_NONLIN", "P_LIN")[: 3 if "cases" in trait else 2]:
+            for alpha in (0.01, 1e-3):
+                yield tails[column].rate_finding(f"{panel}, {trait}, {column}", alpha, 1.3)
 
 
 EFFECTS = {
@@ -86,10 +102,7 @@ def skat_powers(data):
     """Of its linear kernel, and of its default weights, which favour rare variants."""
     with tempfile.TemporaryDirectory() as folder:
         np.vstack([np.vstack(pair) for pair in data]).tofile(path := Path(folder) / "sets")
-        try:
-            printed = run_r("SKAT", SKAT, path, len(data[0][0]), SET_SIZE)
-        except Skipped:
-            return np.nan, np.nan
+        printed = run_r("SKAT", SKAT, path, len(data[0][0]), SET_SIZE)
     return np.mean(np.array(printed.split(), float).reshape(-1, 2) < ALPHA, axis=0)
 
 
@@ -99,12 +112,11 @@ def power(runs=250):
         rng, counts = np.random.default_rng(2), genotypes(panel)
         for shape in EFFECTS:
             data = [draw_set(rng, counts, shape) for _ in range(runs)]
-            fits = (fit_set(scanner_for(rng, y), *feature_columns(g, True)) for y, g in data)
-            ours = np.mean(test_sets(fits)["LOG_P"] < np.log(ALPHA))
             linear, weighted = skat_powers(data)
-            least = np.nan_to_num(max(linear, weighted) - 0.1 * (shape == "additive"))
+            ours = np.mean([scan_sets(y, [members]).P[0] < ALPHA for y, members in data])
+            least = max(linear, weighted) - 0.1 * (shape == "additive")
             beside = f"SKAT: linear {linear:.2f}, default weights {weighted:.2f}"
             yield Finding(f"{panel}, {shape}", ours, low=least, beside=beside)
 
 
-CHECKS = [calibration, power]
+CHECKS = [calibration, discrete_traits, power]

@@ -8,8 +8,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy import special
 
+from sqlr_cli.algebra.basis import standardise
 from sqlr_cli.simulate.draws import draw_counts
-from sqlr_cli.stats.basis import standardise
 from validation.cohorts import scan
 
 COVARIATES = {

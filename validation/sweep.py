@@ -17,7 +17,7 @@ def run(seed, number):
     return situation, tails_of([situation.scan(rng, _TRAITS, _FEATURES)])
 
 
-def random_situations(count=400, seed=1):
+def random_situations(count=300, seed=1):
     """Covariates, link, noise, ties, variance, structure, features and n, drawn at random."""
     runs = list(in_parallel(run, [(seed, number) for number in range(count)]))
     pooled = {test: Tail() for test in TESTS}
@@ -25,6 +25,7 @@ def random_situations(count=400, seed=1):
         tail.counts = sum(tails[test].counts for _, tails in runs)
         yield from (tail.rate_finding(f"pooled, {test}", alpha, 1.3) for alpha in (1e-2, 1e-3))
         yield tail.rate_finding(f"pooled, {test}", 1e-5, np.inf)
+        yield tail.least_finding(f"pooled, {test}")
         own = [
             (tails[test].rate_finding(test, 0.01, 3), s) for s, tails in runs if tails[test].size
         ]

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import stats
 
-from sqlr_cli.stats.laws import inflation
+from sqlr_cli.algebra.laws import inflation
 from validation.findings import FIGURES, Finding
 
 _STEP = 0.0005  # in natural logs
-_BINS = 50_000
+_BINS = 60_000
 LAMBDA_SLACK = 0.03
 
 
@@ -37,13 +37,21 @@ class Tail:
         slack = max(slack, 3 * 2.33 / np.sqrt(self.size))
         return Finding(f"{name}: lambda", self.inflation, 1 - slack, 1 + slack)
 
+    def least_finding(self, name):
+        """Rates are blind to a few absurd p-values. Chance passes this once in 10,000."""
+        return Finding(f"{name}: p-values below 1e-4 / tests", self.hits(1e-4 / self.size), high=0)
+
     def rate_finding(self, name, alpha, most, least=-np.inf):
-        """The limit widens where a calibrated test would pass it by chance once in 1,000."""
-        expected = alpha * self.size
-        limit = max(most, stats.poisson.isf(1e-3, expected) / expected)
-        beside = f"{self.hits(alpha):,} of {self.size:,}"
-        ratio = self.hits(alpha) / expected
-        return Finding(f"{name}: rate / {alpha:g}", ratio, least, limit, beside)
+        return rate_finding(name, self.hits(alpha), self.size, alpha, most, least)
+
+
+def rate_finding(name, hits, tests, alpha, most, least=-np.inf):
+    """The limit widens where a calibrated test would pass it by chance once in 1,000."""
+    expected = alpha * tests
+    limit = max(most, stats.poisson.isf(1e-3, expected) / expected)
+    return Finding(
+        f"{name}: rate / {alpha:g}", hits / expected, least, limit, f"{hits:,} of {tests:,}"
+    )
 
 
 def draw_qq(name, panels):

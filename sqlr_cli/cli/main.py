@@ -1,14 +1,19 @@
 """The `sqlr` command."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from sqlr_cli import __version__
 from sqlr_cli.cli import options, process, sharing
-from sqlr_cli.keywords import from_keywords
-from sqlr_cli.options import Running, ScanRequest, ScreenRequest
-from sqlr_cli.simulate.options import Simulation
+from sqlr_cli.options.requests import MergeRequest, ScanRequest, ScreenRequest
+from sqlr_cli.options.simulation import Simulation
+
+if TYPE_CHECKING:
+    from sqlr_cli.commands.delivery import Delivered
+
+_PARTS = click.Argument(["parts"], nargs=-1, required=True, metavar="PART...")
+_FOLDER = options.Grouped("Output", "--out", "FOLDER", "Where the files go.", required=True)
 
 
 @click.group(
@@ -20,7 +25,7 @@ def sqlr() -> None:
     """Genetic association scans that find curved effects as well as straight ones."""
 
 
-@sqlr.command(cls=options.Command, params=[*options.SCAN])
+@sqlr.command(cls=options.Command, params=[*options.of(ScanRequest), options.DRY_RUN])
 def scan(dry_run: bool, out: str | None, **given: Any) -> None:
     """Test every feature with SQLR and the F-test, and rank them.
 
@@ -29,15 +34,15 @@ def scan(dry_run: bool, out: str | None, **given: Any) -> None:
       sqlr scan --bfile cohort --pheno traits.tsv --pheno-name HDL --covar covars.tsv --out hdl.tsv
     """
     with process.reporting(given["quiet"]):
-        request = from_keywords(ScanRequest, {**given, "out": "-" if out is None else out})
+        request = ScanRequest(**given, out="-" if out is None else out)
         if dry_run:
             return _preview(request)
-        from sqlr_cli.jobs.scan import run_scan
+        from sqlr_cli.commands.scan import run_scan
 
         _summarise(run_scan(request))
 
 
-@sqlr.command(cls=options.Command, params=[*options.SCREEN])
+@sqlr.command(cls=options.Command, params=[*options.of(ScreenRequest), options.DRY_RUN])
 def screen(dry_run: bool, out: str | None, **given: Any) -> None:
     """Pick the few features that matter jointly, by cumulative divergence.
 
@@ -46,15 +51,15 @@ def screen(dry_run: bool, out: str | None, **given: Any) -> None:
       sqlr screen --expr genes.tsv --pheno traits.tsv --pheno-name HDL --out chosen.tsv
     """
     with process.reporting(given["quiet"]):
-        request = from_keywords(ScreenRequest, {**given, "out": "-" if out is None else out})
+        request = ScreenRequest(**given, out="-" if out is None else out)
         if dry_run:
             return _preview(request)
-        from sqlr_cli.jobs.screen import run_screen
+        from sqlr_cli.commands.screen import run_screen
 
         _summarise(run_screen(request))
 
 
-@sqlr.command(cls=options.Command, params=[*options.MERGE])
+@sqlr.command(cls=options.Command, params=[_PARTS, *options.of(MergeRequest)])
 def merge(parts: tuple[str, ...], out: str | None, **given: Any) -> None:
     """Join the shards of one scan into the result that a single run gives.
 
@@ -63,27 +68,26 @@ def merge(parts: tuple[str, ...], out: str | None, **given: Any) -> None:
       sqlr merge hdl.*.shard --out hdl.tsv
     """
     with process.reporting(given["quiet"]):
-        running = from_keywords(Running, given)
-        from sqlr_cli.jobs.shards import run_merge
+        request = MergeRequest(**given)
+        from sqlr_cli.commands.shards import run_merge
 
-        _summarise([run_merge(parts, "-" if out is None else out, running.threads)])
+        _summarise([run_merge(parts, "-" if out is None else out, request.threads)])
 
 
 def _preview(request: ScanRequest | ScreenRequest) -> None:
-    from sqlr_cli.jobs.preview import preview
-    from sqlr_cli.results import summary
+    from sqlr_cli.commands.preview import preview
 
-    click.echo("\n\n".join(map(summary.preview, preview(request))))
-
-
-def _summarise(results: list[Any]) -> None:
-    from sqlr_cli.results import summary
-
-    process.log.info("\n\n".join(summary.summary(result.record) for result in results))
+    click.echo(preview(request))
 
 
-@sqlr.command(cls=options.Command, params=[*options.SIMULATE])
-def simulate(**given: Any) -> None:
+def _summarise(tables: list["Delivered"]) -> None:
+    from sqlr_cli.results.summary import summary_of_table
+
+    process.log.info("\n\n".join(summary_of_table(table.records) for table in tables))
+
+
+@sqlr.command(cls=options.Command, params=[*options.of(Simulation), _FOLDER])
+def simulate(out: str, **given: Any) -> None:
     """Write seeded data with known effects.
 
     \b
@@ -92,10 +96,10 @@ def simulate(**given: Any) -> None:
       sqlr scan --bfile trial/cohort --pheno trial/traits.tsv --covar trial/covariates.tsv
     """
     with process.reporting():
-        request = from_keywords(Simulation, given)
+        request = Simulation(**given)
         from sqlr_cli.simulate.datasets import write_dataset
 
-        process.log.info(f"Wrote {', '.join(write_dataset(request))} to {request.out}.")
+        process.log.info(f"Wrote {', '.join(write_dataset(request, out))} to {out}.")
 
 
 def main() -> None:

@@ -13,8 +13,8 @@ from typing import NoReturn
 
 import click
 
-from sqlr_cli.errors import SqlrError
 from sqlr_cli.execution import memory
+from sqlr_cli.messages.errors import SqlrError
 from sqlr_cli.results import files
 
 log = logging.getLogger("sqlr")

@@ -1,11 +1,14 @@
 """The commands that hand results on."""
 
+import functools
+
 import click
 
 from sqlr_cli.cli import options, process
+from sqlr_cli.options.running import Output, Quiet
 
-_output = options.heading("Output")
-_metadata = options.heading("Metadata (ssf)")
+_output = functools.partial(options.Grouped, "Output")
+_metadata = functools.partial(options.Grouped, "Metadata (ssf)")
 
 _RESULTS = click.Argument(["results"])
 _REPORT = [
@@ -15,14 +18,14 @@ _REPORT = [
 _FORMATS = click.Choice(["ssf", "ldsc"])
 _EXPORT = [
     _output("--format", "ssf|ldsc", "GWAS-SSF, or LDSC's columns.", type=_FORMATS, required=True),
-    options.OUT,
+    *options.of(Output),
     _metadata("--build", "NAME", "The genome assembly, such as GRCh38. Needed."),
     _metadata("--ancestry", "TEXT", "Such as European. May repeat.", multiple=True),
     _metadata("--technology", "TEXT", "How it was genotyped. May repeat.", multiple=True),
 ]
 
 
-@click.command(cls=options.Command, params=[_RESULTS, *_REPORT, options.QUIET])
+@click.command(cls=options.Command, params=[_RESULTS, *_REPORT, *options.of(Quiet)])
 def report(results: str, out: str, figures: str | None, quiet: bool) -> None:
     """Show a scan or a screen on one page that opens offline.
 
@@ -33,7 +36,7 @@ def report(results: str, out: str, figures: str | None, quiet: bool) -> None:
       sqlr report hdl.tsv --out hdl.html --figures hdl-figures
     """
     with process.reporting(quiet):
-        from sqlr_cli.jobs.report import write_report
+        from sqlr_cli.commands.report import write_report
 
         count = write_report(results, out, figures)
         process.log.info(
@@ -41,7 +44,7 @@ def report(results: str, out: str, figures: str | None, quiet: bool) -> None:
         )
 
 
-@click.command(cls=options.Command, params=[_RESULTS, *_EXPORT, options.QUIET])
+@click.command(cls=options.Command, params=[_RESULTS, *_EXPORT, *options.of(Quiet)])
 def export(
     results: str,
     format: str,
@@ -62,11 +65,11 @@ def export(
         raise click.UsageError("--format ssf needs --build, the genome assembly, such as GRCh38.")
     out = "-" if out is None else out
     with process.reporting(quiet):
-        from sqlr_cli.jobs.export import export_ldsc, export_ssf
-        from sqlr_cli.report.ssf import Study
+        from sqlr_cli.commands.export import export_ldsc, export_ssf
+        from sqlr_cli.sumstats.ssf import Submission
 
         if format == "ssf":
-            export_ssf(results, out, Study(build or "", ancestry or (), technology or ()))
+            export_ssf(results, out, Submission(build or "", ancestry or (), technology or ()))
         else:
             export_ldsc(results, out)
 

@@ -14,9 +14,9 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
-from sqlr_cli.errors import SqlrError
 from sqlr_cli.execution import memory
 from sqlr_cli.execution.allocator import reserve_little
+from sqlr_cli.messages.errors import SqlrError
 
 _PR_SET_PDEATHSIG = 1
 _LOOK_SECONDS = 0.25

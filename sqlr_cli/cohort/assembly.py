@@ -7,19 +7,19 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from sqlr_cli.algebra.filtering import passing_rows
+from sqlr_cli.algebra.scores import doubled_ranks, score_of_doubled_rank
+from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.cohort.coding import MAX_COVARIATE_COLUMNS, code_covariate, code_trait
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.matching import check_overlap
 from sqlr_cli.cohort.sheets import Sheet, is_categorical, read_sample_list
-from sqlr_cli.errors import InputError
-from sqlr_cli.filtering import passing_rows
-from sqlr_cli.options import Phenotypes
+from sqlr_cli.execution.threads import map_in_order
+from sqlr_cli.messages.errors import InputError
+from sqlr_cli.messages.wording import describe_losses
+from sqlr_cli.options.inputs import Phenotypes
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.source import Source
-from sqlr_cli.stats.scores import doubled_ranks, score_of_doubled_rank
-from sqlr_cli.stats.terms import Covariate
-from sqlr_cli.threads import map_in_order
-from sqlr_cli.wording import describe_losses
 
 log = logging.getLogger("sqlr")
 

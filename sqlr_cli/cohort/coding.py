@@ -9,16 +9,28 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sqlr_cli.errors import InputError
-from sqlr_cli.options import Phenotypes
-from sqlr_cli.readers.headers import CASE_CONTROL, MEASURED
-from sqlr_cli.readers.missing import MissingCodes, code_among_levels, code_in_column, doubt_about
-from sqlr_cli.readers.numbers import Locate, as_mask, cell_kinds, parse_numbers, plain_numbers
-from sqlr_cli.readers.tables import Table
-from sqlr_cli.stats.terms import Covariate
+from sqlr_cli.algebra.terms import Covariate
+from sqlr_cli.messages.errors import InputError
+from sqlr_cli.options.inputs import Phenotypes
+from sqlr_cli.readers.tabular.headers import CASE_CONTROL, MEASURED
+from sqlr_cli.readers.tabular.missing import (
+    MissingCodes,
+    code_among_levels,
+    code_in_column,
+    doubt_about,
+)
+from sqlr_cli.readers.tabular.numbers import (
+    Locate,
+    as_mask,
+    cell_kinds,
+    parse_numbers,
+    plain_numbers,
+)
+from sqlr_cli.readers.tabular.tables import Table
 
 log = logging.getLogger("sqlr")
 
+_MANY_ZEROS = 0.2  # of a trait's values
 MAX_COVARIATE_COLUMNS = 2000
 _FREE_LEVELS = 10  # a text column may always have this many
 _FORMATTED_NUMBER = (
@@ -58,6 +70,8 @@ def code_trait(table: Table, name: str, options: Phenotypes) -> Trait:
         if present == {0, 1}:
             return Trait(name, values, True, "case/control: 1 is a case, 0 a control")
         if present - {0} == {1, 2}:
+            if kind == "auto" and options.pheno is not None and "PAT" not in table.names:
+                _check_zero_is_missing(values, f"{table.origin}, {name}")
             coding = "case/control: 2 is a case, 1 a control, 0 missing"
             return Trait(name, np.where(values == 0, np.nan, values - 1), True, coding)
     if kind == "binary" and len(present) > 1:
@@ -66,6 +80,17 @@ def code_trait(table: Table, name: str, options: Phenotypes) -> Trait:
             f"labels. It holds {', '.join(f'{value:g}' for value in sorted(present))}."
         )
     return Trait(name, values, False, "quantitative")
+
+
+def _check_zero_is_missing(values: np.ndarray, place: str) -> None:
+    """PLINK's coding would throw away the lowest of three grades or counts."""
+    zeros, others = np.count_nonzero(values == 0), np.count_nonzero(values > 0)
+    if zeros >= _MANY_ZEROS * (zeros + others):
+        raise InputError(
+            f"{place} holds 0, 1 and 2, and {zeros:,} of {zeros + others:,} are 0. If they are "
+            "grades or counts, give --trait-type quantitative. If 1 is a control, 2 a case and 0 "
+            "missing, give --trait-type binary."
+        )
 
 
 def _from_labels(name: str, labels: pa.Array, distinct: list[str], stated: str | None) -> Trait:

@@ -3,14 +3,13 @@
 import dataclasses
 import functools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from sqlr_cli.algebra.basis import project_off
+from sqlr_cli.algebra.terms import Covariate, linear_basis
 from sqlr_cli.cohort.coding import Trait
 from sqlr_cli.readers.samples import Samples
-from sqlr_cli.stats.basis import project_off
-from sqlr_cli.stats.terms import Covariate, linear_basis
 
 MIN_GROUP = 5  # smaller groups are shown by their count alone, since results get shared
 _SPARE_SAMPLES = 3  # beyond the null model's columns
@@ -72,26 +71,3 @@ class Cohort:
         """The covariates' basis, and the trait projected off it."""
         basis = linear_basis(self.covariates, len(self))[0]
         return basis, project_off(basis, self.trait.values)
-
-    def describe(self) -> dict[str, Any]:
-        """For the run record, so without any ID."""
-        cases = int(self.trait.values.sum()) if self.trait.is_binary else 0
-        classes = {"cases": cases, "controls": len(self) - cases} if cases else {}
-        return {
-            "trait": {"name": self.trait.name, "coding": self.trait.coding},
-            "samples": {"used": len(self), **classes, "lost": self.lost},
-            "covariates": [_describe(covariate) for covariate in self.covariates],
-            "redundant_covariates": list(self.redundant),
-        }
-
-
-def _describe(covariate: Covariate) -> dict[str, Any]:
-    if not covariate.levels:
-        return {"name": covariate.name, "coding": "numeric"}
-    counts = np.bincount(covariate.values.astype(int)).tolist()
-    return {
-        "name": covariate.name,
-        "coding": "factor",
-        "levels": {name: n for name, n in zip(covariate.levels, counts) if n >= MIN_GROUP},
-        "small_levels": [n for n in counts if n < MIN_GROUP],
-    }

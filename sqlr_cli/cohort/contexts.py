@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.sexes import SEX_NAME
 from sqlr_cli.readers.chromosomes import FEMALE, MALE, Copies, Genome
-from sqlr_cli.stats.terms import Covariate
 
 _ADDED = "known sex"
 

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import bdtr
 
-from sqlr_cli.errors import InputError
+from sqlr_cli.algebra.call_layout import CallLayout
+from sqlr_cli.messages.errors import InputError
 from sqlr_cli.readers.chromosomes import FEMALE, MALE, Copies, Genome, number_of
 from sqlr_cli.readers.excerpts import Excerpt
-from sqlr_cli.stats.call_layout import CallLayout
 
 _BY_CHANCE = 1e-8
 _SCARCE, _NEARLY_NONE = 1 / 4, 1 / 20  # a class's rate in one sex, over its rate in the other

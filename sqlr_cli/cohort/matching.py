@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from sqlr_cli.errors import InputError
-from sqlr_cli.readers.headers import count_known
+from sqlr_cli.messages.errors import InputError
 from sqlr_cli.readers.samples import Samples
+from sqlr_cli.readers.tabular.headers import count_known
 
 log = logging.getLogger("sqlr")
 

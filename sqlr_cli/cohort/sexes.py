@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sqlr_cli.calls import unpack
 from sqlr_cli.cohort.sheets import Sheet
+from sqlr_cli.kernels.calls import unpack
 from sqlr_cli.readers.chromosomes import FEMALE, MALE, Genome
 from sqlr_cli.readers.excerpts import Excerpt
-from sqlr_cli.readers.missing import MissingCodes
 from sqlr_cli.readers.samples import index_in
 from sqlr_cli.readers.source import Source
+from sqlr_cli.readers.tabular.missing import MissingCodes
 
 SEX_NAME = re.compile(
     r"(?i)(is|pt|genetic|biological|reported|inferred)?[ _.]?(sex|gender|male|female)"

@@ -12,17 +12,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sqlr_cli.errors import InputError
-from sqlr_cli.options import Phenotypes
+from sqlr_cli.messages.errors import InputError
+from sqlr_cli.messages.wording import listing
+from sqlr_cli.options.inputs import Phenotypes
 from sqlr_cli.readers.foreign import naming_format
-from sqlr_cli.readers.headers import COVARIATE, FACTOR, NO_VALUE, count_known
-from sqlr_cli.readers.plink_text import PEDIGREE_COLUMNS
+from sqlr_cli.readers.genotypes.plink_text import PEDIGREE_COLUMNS
 from sqlr_cli.readers.samples import Samples, index_in
 from sqlr_cli.readers.source import Source
-from sqlr_cli.readers.tables import Choose, Table, TableReader, no_column
-from sqlr_cli.wording import listing
+from sqlr_cli.readers.tabular.headers import COVARIATE, FACTOR, NO_VALUE, count_known
+from sqlr_cli.readers.tabular.tables import Choose, Table, TableReader, no_column
 
 _NOT_VALUES = {"FID", "#FID", "IID", "#IID", "SID", "PAT", "MAT"}
+_ALL = "all"
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ def read_trait_sheet(options: Phenotypes, own: Table | None, known: Samples | No
         table = own
     else:
         raise InputError("These genotypes come without a trait. Name its table with --pheno.")
-    _require(options.pheno_name, "--pheno-name", [table])
+    if not _wants_all(options, table):
+        _require(options.pheno_name, "--pheno-name", [table])
     traits = traits_among(table.names, table.types)
     if not traits:
         raise InputError(f"{table.origin} has no column for a trait. Check --pheno.")
@@ -85,14 +87,23 @@ def check_header_is_no_sample(sheet: Sheet, others: Samples | None) -> None:
         )
 
 
+def _wants_all(options: Phenotypes, table: Table) -> bool:
+    return options.pheno_name == (_ALL,) and _ALL not in table.names
+
+
 def read_sheets(options: Phenotypes, traits: Sheet, source: Source) -> list[Sheet]:
     """The trait sheet, then the covariate sheets, which win where both have a covariate."""
     others: list[Sheet] = []
-    for given in options.covariate_tables:
-        others.append(_covariate_sheet(given, options, traits, source, others))
+    named = [] if _wants_all(options, traits.table) else traits.traits
+    for given in options.covar:
+        others.append(_covariate_sheet(given, options, named, source, others))
     taken = {name for sheet in others for name in sheet.covariates}
     rest = [name for name in traits.covariates if name not in taken]
-    sheets = [dataclasses.replace(traits, covariates=rest), *others]
+    if not (own := named or [n for n in traits.traits if n not in taken]):
+        raise InputError(
+            f"Every column of {traits.table.origin} is a covariate. Name those with --covar-name."
+        )
+    sheets = [dataclasses.replace(traits, traits=own, covariates=rest), *others]
     _check_names(options, sheets, source.is_matrix)
     return sheets[:1] + [sheet for sheet in others if sheet.covariates or _filters(sheet)]
 
@@ -102,9 +113,9 @@ def _filters(sheet: Sheet) -> bool:
 
 
 def _covariate_sheet(
-    given: Any, options: Phenotypes, traits: Sheet, source: Source, earlier: list[Sheet]
+    given: Any, options: Phenotypes, traits: list[str], source: Source, earlier: list[Sheet]
 ) -> Sheet:
-    ignored = _NOT_VALUES | {*traits.traits, *_where_columns(options)}
+    ignored = _NOT_VALUES | {*traits, *_where_columns(options)}
 
     def covariates_among(names: list[str], types: dict[str, str]) -> list[str]:
         if options.covar_name:

@@ -15,9 +15,9 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 import sqlr_cli
-from sqlr_cli.errors import SqlrError, import_extra
 from sqlr_cli.execution.allocator import keep_freed_memory
 from sqlr_cli.execution.local import Job, Mapper
+from sqlr_cli.messages.errors import SqlrError, import_extra
 
 log = logging.getLogger("sqlr")
 

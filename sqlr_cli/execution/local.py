@@ -15,9 +15,9 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from sqlr_cli.errors import SqlrError
 from sqlr_cli.execution import memory
 from sqlr_cli.execution.allocator import keep_freed_memory
+from sqlr_cli.messages.errors import SqlrError
 
 Job = Callable[[Any], Any]  # picklable, with all that its tasks share
 Mapper = Callable[[Iterable[Any]], Iterator[Any]]  # gives the results in the order they finish

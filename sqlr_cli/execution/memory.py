@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlr_cli.errors import SqlrError
+from sqlr_cli.messages.errors import SqlrError
 
 MB = 1 << 20
 _LIMITS = {"-v": (resource.RLIMIT_AS, "VmSize"), "-d": (resource.RLIMIT_DATA, "VmData")}

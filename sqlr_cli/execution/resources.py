@@ -26,7 +26,10 @@ def allotted_cpus(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
 
 
 def _cgroup_quotas(root: Path) -> Iterator[int]:
-    """The quota of our cgroup and of each above it, in either version's layout."""
+    """The quota of our cgroup and of each above it, in either version's layout.
+
+    loky has such a count, but importing it would add 0.11 s to every command.
+    """
     groups = [Path("/")]
     with contextlib.suppress(OSError):
         lines = Path("/proc/self/cgroup").read_text().splitlines()

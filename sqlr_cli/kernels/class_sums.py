@@ -15,12 +15,12 @@ from sqlr_cli.kernels.jit import helper, kernel, reads, writes
 from sqlr_cli.kernels.vectors import count_bits, load, scalar, store, zeros_like
 
 TILE = 64
-LANES = 16  # int32 columns in a vector
+SUM_LANES = 16  # int32 columns in a vector
 SAMPLES_PER_SUM = 256  # summed in int32 before they move to int64
 _BITS = 6  # with more, the tables would leave the fastest cache
 _SUBSETS = 1 << _BITS
 _TABLES = -(-TILE // _BITS)
-TABLE_SIZE = _TABLES * _SUBSETS * LANES
+TABLE_SIZE = _TABLES * _SUBSETS * SUM_LANES
 WOVEN_ORDER = np.arange(TILE).reshape(2, -1).T.ravel()
 
 _TILES_AT_ONCE = 256  # whose lines of carriers stay in cache from one variant to the next
@@ -105,14 +105,14 @@ def split_classes(
 
 @helper
 def _sum_rows(columns: np.ndarray, rows: np.ndarray, partial: np.ndarray, out: np.ndarray) -> None:
-    for lane in range(LANES):
+    for lane in range(SUM_LANES):
         out[lane] = 0
     for start in range(0, len(rows), SAMPLES_PER_SUM):
         total = zeros_like(partial)
         for at in range(start, min(start + SAMPLES_PER_SUM, len(rows))):
-            total = total + load(columns, scalar(rows, at) * LANES)
+            total = total + load(columns, scalar(rows, at) * SUM_LANES)
         store(partial, 0, total)
-        for lane in range(LANES):
+        for lane in range(SUM_LANES):
             out[lane] += partial[lane]
 
 
@@ -147,16 +147,16 @@ def sum_carriers(
         for kind in range(2):
             bits = listed[: list_bits(carriers, kind, listed)]
             for group in range(len(groups)):
-                _sum_rows(groups[group], bits, partial, sums[variant, kind, group * LANES :])
+                _sum_rows(groups[group], bits, partial, sums[variant, kind, group * SUM_LANES :])
 
 
 @helper
 def _fill_table(table: np.ndarray, columns: np.ndarray, start: int) -> None:
     for sample in range(TILE):
-        row = load(columns, start + sample * LANES)
-        subsets = sample // _BITS * _SUBSETS * LANES
-        known = LANES << sample % _BITS
-        for entry in range(subsets, subsets + known, LANES):
+        row = load(columns, start + sample * SUM_LANES)
+        subsets = sample // _BITS * _SUBSETS * SUM_LANES
+        known = SUM_LANES << sample % _BITS
+        for entry in range(subsets, subsets + known, SUM_LANES):
             store(table, entry + known, load(table, entry) + row)
 
 
@@ -165,7 +165,7 @@ def _add_word(partial: np.ndarray, at: int, table: np.ndarray, word: np.uint64) 
     total = load(partial, at)
     for part in range(_TABLES):
         subset = types.int64((word >> np.uint64(_BITS * part)) & np.uint64(_SUBSETS - 1))
-        total = total + load(table, (part * _SUBSETS + subset) * LANES)
+        total = total + load(table, (part * _SUBSETS + subset) * SUM_LANES)
     store(partial, at, total)
 
 
@@ -186,17 +186,17 @@ def sum_classes(
     tiles = len(carriers)
     for group in range(len(groups)):
         for tile in range(tiles):
-            _fill_table(table, groups[group], tile * TILE * LANES)
+            _fill_table(table, groups[group], tile * TILE * SUM_LANES)
             for word in range(2 * len(variants)):
-                _add_word(partial, word * LANES, table, carriers[tile, word])
+                _add_word(partial, word * SUM_LANES, table, carriers[tile, word])
             if (tile + 1) % (SAMPLES_PER_SUM // TILE) == 0 or tile == tiles - 1:
                 for at in range(len(totals)):
                     totals[at] += partial[at]
                     partial[at] = 0
         for word in range(2 * len(variants)):
             out, found = (
-                sums[variants[word // 2], word % 2, group * LANES :],
-                totals[word * LANES :],
+                sums[variants[word // 2], word % 2, group * SUM_LANES :],
+                totals[word * SUM_LANES :],
             )
-            for lane in range(LANES):
+            for lane in range(SUM_LANES):
                 out[lane], found[lane] = found[lane], 0

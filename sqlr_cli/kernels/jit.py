@@ -21,7 +21,7 @@ import numba
 from llvmlite import binding
 from numba import types
 
-from sqlr_cli.locks import take_lock
+from sqlr_cli.execution.locks import take_lock
 
 log = logging.getLogger("sqlr")
 # Kernels allocate nothing, so they go without reference counts, which cost more than a short loop.

@@ -1,4 +1,8 @@
-"""Cross-products of short, wide matrices, for which BLAS spends most of its time on packing."""
+"""Cross-products of short, wide matrices.
+
+Many small `squares` take NumPy 1.2 to 1.4 times as long. `products` gains nothing on OpenBLAS, but
+its loop also serves the dosages' sums, which never build their matrix.
+"""
 
 from typing import Any
 

@@ -90,8 +90,13 @@ def _given_sum(cells: np.ndarray, laws: Any, t: float, intercept: float, reach: 
 
 
 @helper
-def _deviate(cells: np.ndarray, laws: Any, score: float, jump: float) -> tuple[float, float]:
-    """The normal deviate of the tail beyond `score`, infinite if none is, and the saddlepoint."""
+def _deviate(
+    cells: np.ndarray, laws: Any, score: float, jump: float, is_observed: bool
+) -> tuple[float, float]:
+    """The normal deviate of the tail beyond `score`, and the saddlepoint.
+
+    Past the end of the law it is infinite, but for a score that was observed: that takes the end's.
+    """
     sign, target = (1.0 if score > 0 else -1.0), abs(score)
     low, high = 0.0, _MAX_EXPONENT / jump
     reach = 0.0
@@ -104,9 +109,9 @@ def _deviate(cells: np.ndarray, laws: Any, score: float, jump: float) -> tuple[f
         if abs(gap) < 1e-6 * target or high - low < 1e-9 * high:
             break
         t, low, high = _newton_step(t, gap / k2, low, high)
-    if sign * k1 < 0.9 * target:
-        return np.inf, t
     w = math.sqrt(max(2 * (t * sign * k1 - k0), 1e-12))
+    if sign * k1 < 0.9 * target:
+        return min(w, target) if is_observed else np.inf, t
     spread = max(k2, jump**2 / 4) * max(sum_variance, 0.25) / _cumulants(cells, laws, 0.0, 0.0)[5]
     # The score moves in jumps, for which this is the form that gives the mid-p value.
     v = 2 / jump * math.tanh(t * jump / 2) * math.sqrt(spread)
@@ -147,5 +152,5 @@ def score_tails(
     for row in range(len(directions)):
         cells = space[: _bin_samples(directions[row], strata, space)]
         jump = _standardise(cells, laws)
-        out[0, row], out[2, row] = _deviate(cells, laws, scores[row], jump)
-        out[1, row] = _deviate(cells, laws, -scores[row], jump)[0]
+        out[0, row], out[2, row] = _deviate(cells, laws, scores[row], jump, True)
+        out[1, row] = _deviate(cells, laws, -scores[row], jump, False)[0]

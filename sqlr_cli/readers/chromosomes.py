@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sqlr_cli.errors import InputError
+from sqlr_cli.messages.errors import InputError
 
 MALE, FEMALE = 1, 2
 

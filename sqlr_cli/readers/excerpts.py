@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sqlr_cli.calls import pack, take_samples
+from sqlr_cli.kernels.calls import pack, take_samples
 from sqlr_cli.kernels.packing import NO_CALL
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from sqlr_cli.errors import InputError
+from sqlr_cli.messages.errors import InputError
 
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}
 _START_BYTES = 400

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.readers.source import ROW, Batch, Block, Catalogue, HeldBlock, Readable
-from sqlr_cli.threads import map_in_order
 
 _MOST_PASSES = 4  # over blocks that must be read whole, before their features are held instead
 

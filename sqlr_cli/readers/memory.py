@@ -8,24 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sqlr_cli.errors import InputError
-from sqlr_cli.readers import dosages
-from sqlr_cli.readers.headers import count_known
-from sqlr_cli.readers.matrix import (
-    check_codes,
-    matrix_source,
-    not_features,
-    samples_are_columns,
-    split_by_known,
-)
-from sqlr_cli.readers.matrix_layout import Expected, between_known, names_annotation
-from sqlr_cli.readers.missing import USUAL_CODES, MissingCodes
-from sqlr_cli.readers.numbers import parse_numbers
-from sqlr_cli.readers.samples import Samples, index_in
-from sqlr_cli.readers.selection import Selection
-from sqlr_cli.readers.source import ROW, Batch, Catalogue, HeldBlock, Source
-from sqlr_cli.readers.tables import Table, frame_samples, frame_text
-from sqlr_cli.readers.variants import (
+from sqlr_cli.messages.errors import InputError
+from sqlr_cli.readers.genotypes import dosages
+from sqlr_cli.readers.genotypes.variants import (
     VARIANT,
     batch_size,
     excerpts_by,
@@ -34,6 +19,21 @@ from sqlr_cli.readers.variants import (
     spread_over_contigs,
     variant_labels,
 )
+from sqlr_cli.readers.samples import Samples, index_in
+from sqlr_cli.readers.selection import Selection
+from sqlr_cli.readers.source import ROW, Batch, Catalogue, HeldBlock, Source
+from sqlr_cli.readers.tabular.headers import count_known
+from sqlr_cli.readers.tabular.matrix import (
+    check_codes,
+    matrix_source,
+    not_features,
+    samples_are_columns,
+    split_by_known,
+)
+from sqlr_cli.readers.tabular.matrix_layout import Expected, between_known, names_annotation
+from sqlr_cli.readers.tabular.missing import USUAL_CODES, MissingCodes
+from sqlr_cli.readers.tabular.numbers import parse_numbers
+from sqlr_cli.readers.tabular.tables import Table, frame_samples, frame_text
 
 _ORIGIN = "the expr table"
 

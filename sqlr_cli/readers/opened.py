@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import TypeVar
 
-from sqlr_cli.errors import InputError
+from sqlr_cli.messages.errors import InputError
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sqlr_cli.errors import InputError
-from sqlr_cli.readers.numbers import as_mask
+from sqlr_cli.messages.errors import InputError
+from sqlr_cli.readers.tabular.numbers import as_mask
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from sqlr_cli.filtering import passing_rows
+from sqlr_cli.algebra.filtering import passing_rows
 from sqlr_cli.readers.chromosomes import Genome, Region
 
 

@@ -9,11 +9,11 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from sqlr_cli.calls import take_samples
+from sqlr_cli.kernels.calls import take_samples
 from sqlr_cli.readers.excerpts import ReadExcerpts
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
-from sqlr_cli.readers.tables import Table
+from sqlr_cli.readers.tabular.tables import Table
 
 ROW = "_ROW"  # a label that rises in file order within a block
 PLOIDY = "_PLOIDY"  # a label of some formats: a variant's highest, and at least 2

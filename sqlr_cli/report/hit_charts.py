@@ -7,14 +7,14 @@ from matplotlib.axes import Axes
 
 from sqlr_cli.report.charts import BLACK, BLUE, ORANGE, SMALL, Chart
 from sqlr_cli.report.hits import Hit, Shape
-from sqlr_cli.report.reading import Results
+from sqlr_cli.report.reading import SavedResults
 from sqlr_cli.report.text import label
 from sqlr_cli.report.words import verdict
 
 _HALF_INTERVAL = 1.96  # standard errors
 
 
-def hit_chart(results: Results, hit: Hit) -> Chart:
+def hit_chart(results: SavedResults, hit: Hit) -> Chart:
     shape, (word, meaning) = hit.shape, verdict(hit)
     assert shape is not None
     trait = "Share of cases" if results.is_case_control else label(results.trait, 20)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sqlr_cli.messages.wording import feature_name, hit_name, is_variant
 from sqlr_cli.report.text import label
-from sqlr_cli.wording import hit_name
+from sqlr_cli.results.peaks import PEAK_WIDTH
 
-# The record's hits are 2 Mb apart, so one broad peak leaves a chain of them 2 to 4 Mb apart.
-LOCUS_GAP = 5_000_000
+# One broad peak leaves the record a chain of hits, from one to two widths apart.
+LOCUS_GAP = 2.5 * PEAK_WIDTH
 
 
 @dataclass(frozen=True)
@@ -76,22 +77,13 @@ class Hit:
     def of(cls, row: dict[str, Any]) -> "Hit":
         return cls(
             number=int(row["RANK"] if "RANK" in row else row["STEP"]),
-            name=name_of(row),
-            title=hit_name(row) if is_variant(row) else name_of(row),
+            name=feature_name(row),
+            title=hit_name(row),
             p=float(row["P"]),
             place=(str(row["CHR"]), int(row["BP"])) if is_variant(row) else None,
             shape=Shape.of(row) if row.get("shape") else None,
             row=row,
         )
-
-
-def name_of(row: dict[str, Any]) -> str:
-    return str(row["FEATURE"] if "FEATURE" in row else row["SET"] if "SET" in row else row["SNP"])
-
-
-def is_variant(row: dict[str, Any]) -> bool:
-    """A matrix may have annotation columns named SNP or CHR."""
-    return not row.keys() & {"FEATURE", "SET"}
 
 
 def loci(hits: list[Hit]) -> list[list[Hit]]:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from importlib import resources
 from typing import Any
 
+from sqlr_cli.messages.wording import feature_name, is_variant
 from sqlr_cli.report.charts import SQUARE, Chart, render
 from sqlr_cli.report.hit_charts import hit_chart
-from sqlr_cli.report.hits import LOCUS_GAP, Hit, is_variant, loci, name_of
+from sqlr_cli.report.hits import LOCUS_GAP, Hit, loci
 from sqlr_cli.report.markup import Html, join, tag
-from sqlr_cli.report.reading import Results
+from sqlr_cli.report.reading import SavedResults
 from sqlr_cli.report.scan_charts import scan_charts
 from sqlr_cli.report.screen_charts import read_steps, steps_chart
 from sqlr_cli.report.tables import cell, table
@@ -26,12 +27,12 @@ _UNITS = {"genotypes": "variants", "sets": "sets"}
 class Page:
     """`html` is the page, and `charts` are the figures in it."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: SavedResults) -> None:
         self._results = results
         self.charts: list[Chart] = []
         title = f"{results.trait}: sqlr {'screen' if results.is_screen else 'scan'}"
         sections = self._screen() if results.is_screen else self._scan()
-        started = str(results.record.get("started", ""))[:10]
+        started = (results.record.started or "")[:10]
         footer = tag("footer", f"Run with {results.software}" + f" on {started}" * bool(started))
         body = tag("body", tag("main", tag("h1", title), *sections, footer))
         self.html = f"<!DOCTYPE html>\n{tag('html', _head(title), body, lang='en')}\n"
@@ -146,21 +147,19 @@ def _head(title: str) -> Html:
     )
 
 
-def _headline(results: Results) -> str:
-    found, linear = results.record["significant"], results.linear_test
-    count = found["both"] + found["sqlr_only"]
-    missed = f" The {linear} misses {found['sqlr_only']:,} of them." * bool(found["sqlr_only"])
-    missed += f" Only the {linear} finds {found['linear_only']:,} more." * bool(
-        found["linear_only"]
-    )
+def _headline(results: SavedResults) -> str:
+    found, linear = results.scan.significant, results.linear_test
+    count = found.by_sqlr
+    missed = f" The {linear} misses {found.sqlr_only:,} of them." * bool(found.sqlr_only)
+    missed += f" Only the {linear} finds {found.linear_only:,} more." * bool(found.linear_only)
     tested = f"{results.tested:,} {_UNITS.get(results.kind, 'features')}"
-    if count and (given := advice(results.record)) and given.casts_doubt:
+    if count and (given := advice(results.scan)) and given.casts_doubt:
         return f"{count:,} of {tested} pass the threshold, but the p-values may be too small."
     return f"SQLR finds {f'{count:,}' if count else 'none'} of {tested} significant.{missed}"
 
 
-def _alerts(results: Results) -> Iterator[str]:
-    if given := advice(results.record):
+def _alerts(results: SavedResults) -> Iterator[str]:
+    if given := advice(results.scan):
         yield given.text
     if results.is_cut:
         yield (
@@ -170,7 +169,7 @@ def _alerts(results: Results) -> Iterator[str]:
         )
 
 
-def _summary(results: Results) -> Html:
+def _summary(results: SavedResults) -> Html:
     items = (join([tag("dt", name)] * bool(name) + [tag("dd", t)]) for name, t in results.summary)
     return join([tag("h2", "The run"), tag("dl", *items)])
 
@@ -178,6 +177,10 @@ def _summary(results: Results) -> Html:
 def _row(row: dict[str, Any]) -> dict[str, Any]:
     """A result's columns, with its labels as a table shows them."""
     if not is_variant(row):
-        return row | {"_name": name_of(row)}
+        return row | {"_name": feature_name(row)}
     alleles = "/".join(label(str(row[key]), 8) for key in ("A1", "A2"))
-    return row | {"_name": name_of(row), "_place": f"{row['CHR']}:{row['BP']}", "_alleles": alleles}
+    return row | {
+        "_name": feature_name(row),
+        "_place": f"{row['CHR']}:{row['BP']}",
+        "_alleles": alleles,
+    }

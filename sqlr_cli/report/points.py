@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from sqlr_cli.report.reading import Results
+from sqlr_cli.report.reading import SavedResults
 
 KNEE = 10.0  # of -log10 P: a tall axis is logarithmic above it
 _GRID = (900, 400)
@@ -29,7 +29,7 @@ class Points:
     chromosomes: list[str]
 
 
-def read_points(results: Results) -> Points:
+def read_points(results: SavedResults) -> Points:
     extra = _X_COLUMNS.get(results.kind, [])
     numbers = dict(zip(("sqlr", "linear", "x"), ("MLOG10P", "MLOG10P_LIN", *extra[-1:])))
     parts: dict[str, list[np.ndarray]] = {n: [] for n in ("sqlr", "linear", "x", "chromosome")}

@@ -7,18 +7,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from sqlr_cli.errors import InputError
+from sqlr_cli.messages.errors import InputError
 from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.opened import require_file
 from sqlr_cli.report.hits import Hit
 from sqlr_cli.results.files import record_path
-from sqlr_cli.results.record import FORMAT_VERSION, input_paths
+from sqlr_cli.results.record import FORMAT_VERSION, SEVERAL, ScanRecord, ScreenRecord
 from sqlr_cli.results.summary import summary_lines
-from sqlr_cli.wording import linear_test
 
 _BLOCK_BYTES = 1 << 21  # Arrow reads some dozens of blocks ahead
 _MAX_BLOCK_BYTES = 1 << 30
@@ -27,7 +27,7 @@ _INTEGERS = ("RANK", "STEP", "BP", "N")
 _ROUNDING = 2e-5  # the results have six digits
 
 
-class Results:
+class SavedResults:
     """What the record says is read at once; the rows come a chunk at a time."""
 
     def __init__(self, path: str) -> None:
@@ -38,34 +38,43 @@ class Results:
             self._take(json.loads(Path(self.record_path).read_bytes()))
         except InputError:
             raise
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except (
+            LookupError,
+            TypeError,
+            ValueError,
+            AttributeError,
+            msgspec.ValidationError,
+        ) as error:
             raise InputError(
                 f"{self.record_path} is not the run record of a finished sqlr scan or screen, "
                 f"or is damaged ({type(error).__name__}: {error}). Restore it, or run again."
             ) from error
 
-    def _take(self, record: dict[str, Any]) -> None:
-        if record["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{self.record_path} has format {record['format_version']}, and this sqlr reads "
-                f"format {FORMAT_VERSION}. Upgrade sqlr."
-            )
-        self.record, arguments = record, record["arguments"]
+    def _take(self, plain: dict[str, Any]) -> None:
+        self.record = record = _typed(plain, self.path)
+        arguments, self.is_screen = record.arguments, record.command == "screen"
         self.summary = list(summary_lines(record))
-        self.kind = str(record["inputs"]["kind"])
-        self.is_screen = record["command"] == "screen"
-        self.trait = str(record["trait"]["name"])
-        self.is_case_control = record["trait"]["coding"].startswith("case/control")
-        self.linear_test = linear_test(record)
-        self.software = f"sqlr {record['version']}"
-        autosomes = record["inputs"].get("autosomes", arguments.get("chr_set", Genome.autosomes))
-        self.genome = Genome(int(autosomes))
-        self.pfilter = float(arguments["pfilter"]) if "pfilter" in arguments else None
-        self.hits = [Hit.of(hit) for hit in record["top_hits"]]
-        self.linear_only_hits = [Hit.of(hit) for hit in record.get("linear_only_hits", [])]
+        self.kind, self.inputs = record.inputs.kind, record.inputs.paths
+        self.trait, self.is_case_control = record.trait.name, record.samples.cases is not None
+        self.software = f"sqlr {record.version}"
+        stated = msgspec.convert(arguments.get("chr_set", Genome.autosomes), int)
+        self.genome = Genome(record.inputs.autosomes or stated)
+        self.pfilter: float | None = msgspec.convert(arguments.get("pfilter"), float | None)
+        self.hits = list(map(Hit.of, record.top_hits))
+        self.linear_only_hits = list(
+            map(Hit.of, () if self.is_screen else self.scan.linear_only_hits)
+        )
         self._order, self._score = ("STEP", "CD") if self.is_screen else ("RANK", "MLOG10P")
         self._scores = {hit.number: float(hit.row[self._score]) for hit in self.hits}
-        self.inputs = input_paths(record)
+
+    @property
+    def scan(self) -> ScanRecord:
+        assert isinstance(self.record, ScanRecord)
+        return self.record
+
+    @property
+    def linear_test(self) -> str:
+        return self.scan.null_model.linear_test
 
     @property
     def is_cut(self) -> bool:
@@ -73,11 +82,11 @@ class Results:
 
     @property
     def tested(self) -> int:
-        return self.record["features"]["tested"]
+        return self.record.features.tested
 
     @property
     def threshold(self) -> float:
-        return self.record["significant"]["threshold"]
+        return self.scan.significant.threshold
 
     def is_significant(self, hit: Hit) -> bool:
         return self.is_screen or hit.p <= self.threshold
@@ -126,13 +135,12 @@ class Results:
         if self.is_screen:
             return len(self.hits), math.inf
         if not self.is_cut:
-            untested = sum(self.record["features"]["untested"].values())
+            untested = sum(self.record.features.untested.values())
             rows = self.tested + untested * (self.pfilter is None)
             return rows, rows
         assert self.pfilter is not None
-        found = self.record["significant"]
         known = [hit.number for hit in self.hits + self.linear_only_hits if hit.p <= self.pfilter]
-        known.append((found["both"] + found["sqlr_only"]) * (self.threshold <= self.pfilter))
+        known.append(self.scan.significant.by_sqlr * (self.threshold <= self.pfilter))
         return max(known), self.tested
 
     def _mismatch(self, reason: str) -> InputError:
@@ -157,6 +165,22 @@ def _batches(path: str, convert: csv.ConvertOptions) -> Iterator[pa.RecordBatch]
             if "block" not in str(error) or size >= _MAX_BLOCK_BYTES:
                 raise
             size = min(4 * size, _MAX_BLOCK_BYTES)
+
+
+def _typed(plain: dict[str, Any], path: str) -> ScanRecord | ScreenRecord:
+    if plain["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"The run record of {path} has format {plain['format_version']}, and this sqlr reads "
+            f"format {FORMAT_VERSION}. Upgrade sqlr."
+        )
+    if SEVERAL in plain:
+        raise InputError(
+            f"{path} holds {len(plain[SEVERAL]):,} traits, and a report or an export is of one. "
+            "Scan those that you want with {trait} in --out."
+        )
+    if plain["command"] == "screen":
+        return msgspec.convert(plain, ScreenRecord)
+    return msgspec.convert(plain, ScanRecord)
 
 
 def _find_record(path: str) -> str:

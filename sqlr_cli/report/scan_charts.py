@@ -12,7 +12,7 @@ from sqlr_cli.report import points as pts
 from sqlr_cli.report.charts import BLACK, BLUE, GREY, ORANGE, PALE, SQUARE, WIDE, Chart
 from sqlr_cli.report.hits import loci
 from sqlr_cli.report.points import KNEE, Points, largest, squeezed, thinned
-from sqlr_cli.report.reading import Results
+from sqlr_cli.report.reading import SavedResults
 from sqlr_cli.report.text import label
 
 _LOG_P = "\N{MINUS SIGN}log₁₀ P"
@@ -29,7 +29,7 @@ _FOUND_BY: dict[tuple[bool, bool], dict[str, Any]] = {  # (SQLR, the linear test
 }
 
 
-def scan_charts(results: Results) -> list[Chart]:
+def scan_charts(results: SavedResults) -> list[Chart]:
     points = pts.read_points(results)
     if not len(points.sqlr):
         return []
@@ -37,8 +37,8 @@ def scan_charts(results: Results) -> list[Chart]:
     return [chart(results, points) for chart in (overview, _qq, _comparison)]
 
 
-def _qq(results: Results, points: Points) -> Chart:
-    lambdas = results.record["lambda"]
+def _qq(results: SavedResults, points: Points) -> Chart:
+    lambdas = results.scan.lambdas
     curves = [("SQLR", "sqlr", BLUE, "o", pts.quantiles(points.sqlr, results.tested))]
     if not results.is_cut:  # the rows were chosen by P, so their ranks by P_LIN are unknown
         curves.append((results.linear_test, "linear", ORANGE, "^", pts.quantiles(points.linear)))
@@ -51,7 +51,7 @@ def _qq(results: Results, points: Points) -> Chart:
     def draw(axes: Axes) -> None:
         for order, (name, key, color, marker, (x, y)) in enumerate(curves):
             style = {"color": color, "marker": marker, "markersize": 3.5, "zorder": 4 - order}
-            _dots(axes, x, y, label=f"{name}, λ = {lambdas[key]:.3f}", **style)
+            _dots(axes, x, y, label=f"{name}, λ = {getattr(lambdas, key):.3f}", **style)
         axes.fill_between(diagonal, low, high, color=PALE, linewidth=0, label="95% band")
         axes.plot(diagonal, diagonal, color=GREY, linewidth=0.8)
         axes.set(xlabel=f"Expected {_LOG_P}", xlim=(0, None))
@@ -65,7 +65,7 @@ def _qq(results: Results, points: Points) -> Chart:
     return Chart("qq", "QQ plot", caption, SQUARE, draw)
 
 
-def _comparison(results: Results, points: Points) -> Chart:
+def _comparison(results: SavedResults, points: Points) -> Chart:
     rows = thinned(squeezed(points.linear), squeezed(points.sqlr))
     line = -math.log10(results.threshold)
     top = max(largest(points.sqlr, line), largest(points.linear))
@@ -85,7 +85,7 @@ def _comparison(results: Results, points: Points) -> Chart:
     return Chart("comparison", f"SQLR against the {results.linear_test}", caption, SQUARE, draw)
 
 
-def _volcano(results: Results, points: Points) -> Chart:
+def _volcano(results: SavedResults, points: Points) -> Chart:
     marked = _Marked(results, points, points.x, thinned(points.x, squeezed(points.sqlr)))
     unit = "log odds" if results.is_case_control else label(results.trait)
 
@@ -99,7 +99,7 @@ def _volcano(results: Results, points: Points) -> Chart:
     return Chart("volcano", f"Volcano plot: {results.trait}", caption, WIDE, draw)
 
 
-def _manhattan(results: Results, points: Points) -> Chart:
+def _manhattan(results: SavedResults, points: Points) -> Chart:
     layout = pts.lay_out(points)
     rows = thinned(layout.x, squeezed(points.sqlr))
     marked = _Marked(results, points, layout.x, rows, layout.is_odd)
@@ -133,7 +133,7 @@ def _name_chromosomes(axes: Axes, names: list[str], centres: np.ndarray) -> None
     axes.set_xlabel("Chromosome")
 
 
-def _top_sets(results: Results, points: Points) -> Chart:
+def _top_sets(results: SavedResults, points: Points) -> Chart:
     hits = [hit for hit in results.hits if hit.number <= len(points.sqlr)]
     rows, places = [hit.number - 1 for hit in hits], np.arange(len(hits))
     sqlr, linear, line = points.sqlr[rows], points.linear[rows], -math.log10(results.threshold)
@@ -156,7 +156,7 @@ class _Marked:
 
     def __init__(
         self,
-        results: Results,
+        results: SavedResults,
         points: Points,
         x: np.ndarray,
         rows: np.ndarray,

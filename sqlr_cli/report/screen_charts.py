@@ -5,26 +5,26 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from sqlr_cli.messages.wording import feature_name
 from sqlr_cli.report.charts import BLUE, ORANGE, PALE, WIDE, Chart
-from sqlr_cli.report.hits import name_of
-from sqlr_cli.report.reading import Results
+from sqlr_cli.report.reading import SavedResults
 from sqlr_cli.report.text import label
 
 _MOST_STEPS_DRAWN = 40
 
 
-def read_steps(results: Results) -> list[dict[str, Any]]:
+def read_steps(results: SavedResults) -> list[dict[str, Any]]:
     labels = ["SNP", "CHR", "BP", "A1", "A2"] if results.kind == "genotypes" else ["FEATURE"]
     chunks = results.chunks([*labels, "CUTOFF", "P", "SELECTED"])
     return [row for chunk in chunks for row in chunk.to_pylist()]
 
 
-def steps_chart(results: Results, steps: list[dict[str, Any]]) -> Chart:
+def steps_chart(results: SavedResults, steps: list[dict[str, Any]]) -> Chart:
     drawn = steps[:_MOST_STEPS_DRAWN]
     places = np.arange(len(drawn))
     cd, cutoff = (np.array([step[key] for step in drawn], float) for key in ("CD", "CUTOFF"))
     selected = np.array([step["SELECTED"] == "yes" for step in drawn], bool)
-    names = [f"{step['STEP']}. {label(name_of(step))}" for step in drawn]
+    names = [f"{step['STEP']}. {label(feature_name(step))}" for step in drawn]
 
     def draw(axes: Axes) -> None:
         axes.hlines(places, 0, cd, color=PALE, zorder=0)

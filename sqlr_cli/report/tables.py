@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from sqlr_cli.messages.wording import SMALLEST_P
 from sqlr_cli.report.markup import Html, tag
-from sqlr_cli.wording import SMALLEST_P
 
 # The heading and meaning of each column, in order. A table shows those that its rows have.
 # The page's own begin with _, as no annotation column does.

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from sqlr_cli.messages.wording import BENT_BELOW
 from sqlr_cli.report.hits import Group, Hit, Shape
-from sqlr_cli.wording import BENT_BELOW
 
 _CLEARLY = 2.5  # standard errors
+_TURNS = 2.0  # standard errors
 _NEAR = 0.2  # of the distance between the homozygotes
 _LEAST_TURN = 0.2  # of the curve's range
 _FEW = 20  # samples
@@ -90,10 +91,30 @@ def _excess(first: Group, second: Group) -> float:
 
 def _of_curve(shape: Shape, is_bent: bool) -> Verdict:
     course = _course([fitted for _, fitted in shape.curve]) if is_bent else ()
+    if len(course) > 1 and (not shape.shown or _clear_turns(shape.shown) < len(course) - 1):
+        return Verdict("curved", "The trait bends, but the bins are too uncertain to show a turn.")
     if course:
         return Verdict(*_COURSES.get(course, ("wavy", "The trait turns more than once.")))
     word, way = ("rising", "rises") if shape.slope > 0 else ("falling", "falls")
     return Verdict(word, f"The trait {way} with the feature; no clear bend.")
+
+
+def _clear_turns(groups: list[Group]) -> int:
+    """How often the groups' means clearly change direction."""
+    turns, way = -1, 0
+    low = high = groups[0]
+    for group in groups:
+        low, high = min(low, group, key=_mean), max(high, group, key=_mean)
+        rise, fall = _excess(group, low), _excess(high, group)
+        for new, moved in ((1, rise), (-1, fall)):
+            if moved > _TURNS and way != new:
+                turns, way, low, high = turns + 1, new, group, group
+                break
+    return turns
+
+
+def _mean(group: Group) -> float:
+    return group.mean
 
 
 def _course(values: list[float]) -> tuple[int, ...]:

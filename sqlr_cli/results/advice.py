@@ -1,47 +1,52 @@
 """What a high lambda means, in the words that the summary and the report share."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from sqlr_cli.stats.laws import inflation
-
-Record = Mapping[str, Any]
+from sqlr_cli.algebra.laws import inflation
+from sqlr_cli.results.record import PValueCounts, ScanRecord
 
 _HIGH = 1.2
 _CHANCE = 1e-3  # of a lambda that counts as high, among few tests
 _LEAST_TESTS = 10
 _LEAST_SMALL = 0.06  # the share below 0.05; a discrete trait's median p-value can stray alone
+_REGION = 25_000_000  # bases; every human chromosome is longer
 _NAMES = {"sqlr": "P", "nonlinear": "P_NONLIN"}
-_MENDS = {
-    "matrix": "batch, cell mix or another cause that they share with the trait is missing from "
-    "the covariates",
-    "genotypes": "the samples hold relatives or several ancestries: use --kinship or "
-    "--loco-predictions, or principal components as covariates",
-}
+_OF_A_MATRIX = (
+    "batch, cell mix or another cause that they share with the trait is missing from the covariates"
+)
+_OF_GENOTYPES = (
+    "the samples hold relatives or several ancestries: use --kinship or --loco-predictions, or "
+    "principal components as covariates"
+)
 
 
 class Advice(NamedTuple):
     """With `casts_doubt`, the hits may be false."""
 
-    text: str
+    finding: str
+    reason: str
     casts_doubt: bool
 
+    @property
+    def text(self) -> str:
+        return f"{self.finding} {self.reason}"
 
-def advice(record: Record) -> Advice | None:
-    high = [test for test in _NAMES if _is_high(record, test)]
+
+def advice(record: ScanRecord) -> Advice | None:
+    high = {test: value for test in _NAMES if (value := _if_high(record, test))}
     if not high:
         return None
-    values = " and ".join(f"{record['lambda'][test]:.2f} for {_NAMES[test]}" for test in high)
-    reason, casts_doubt = _reason(record, "nonlinear" in high)
-    return Advice(f"Lambda is high: {values}, where null features give 1. {reason}", casts_doubt)
+    values = " and ".join(f"{value:.2f} for {_NAMES[test]}" for test, value in high.items())
+    finding = f"Lambda is high: {values}, where null features give 1."
+    return Advice(finding, *_reason(record, "nonlinear" in high))
 
 
-def _reason(record: Record, bends: bool) -> tuple[str, bool]:
-    arguments, inputs = record["arguments"], record["inputs"]
-    if record.get("one_region"):
+def _reason(record: ScanRecord, bends: bool) -> tuple[str, bool]:
+    arguments, span = record.arguments, record.span
+    if span and len(span.chromosomes) == 1 and 0 < span.last - span.first <= _REGION:
         return "These variants are one region, where LD spreads a real signal to most.", False
     if arguments.keys() & {"kinship", "loco_predictions"}:
         if bends:
@@ -50,16 +55,16 @@ def _reason(record: Record, bends: bool) -> tuple[str, bool]:
                 "dominance across the genome. Replicate the curved hits."
             ), True
         return "Relatedness is allowed for, so this is what many true effects give.", False
-    mend = _MENDS["matrix" if "expr" in arguments or inputs["kind"] == "matrix" else "genotypes"]
-    return f"Either very many features have real effects, or {mend}.", True
+    cause = _OF_A_MATRIX if "expr" in arguments else _OF_GENOTYPES
+    return f"Either very many features have real effects, or {cause}.", True
 
 
-def _is_high(record: Record, test: str) -> bool:
-    """Records of format 1 have neither P_NONLIN's lambda nor the counts of p-values."""
-    tested = record["features"]["tested"]
-    counts = record.get("p_values", {}).get(test, {"all": tested, "small": tested})
-    if counts["all"] < _LEAST_TESTS or counts["small"] < _LEAST_SMALL * counts["all"]:
-        return False
-    half = (counts["all"] + 1) / 2
+def _if_high(record: ScanRecord, test: str) -> float | None:
+    """Records of format 1 lack the counts of p-values."""
+    tested, value = record.features.tested, getattr(record.lambdas, test)
+    counts = record.p_values[test] if record.p_values else PValueCounts(tested, tested)
+    if not value or counts.all < _LEAST_TESTS or counts.small < _LEAST_SMALL * counts.all:
+        return None
+    half = (counts.all + 1) / 2
     by_chance = inflation(np.log([special.betaincinv(half, half, _CHANCE)]))
-    return (record["lambda"].get(test) or 0) > max(_HIGH, by_chance)
+    return value if value > max(_HIGH, by_chance) else None

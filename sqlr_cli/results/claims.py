@@ -15,8 +15,8 @@ import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sqlr_cli.errors import InputError, SqlrError
-from sqlr_cli.locks import take_lock
+from sqlr_cli.execution.locks import take_lock
+from sqlr_cli.messages.errors import InputError, SqlrError
 from sqlr_cli.readers.opened import opened_files
 
 CLAIM = "claim"  # within a hidden folder: the names, and the files that will take them

@@ -1,13 +1,16 @@
 """The columns of a scan's result, and how they follow from those of the store."""
 
+from collections.abc import Container, Mapping, Sequence
+
 import numpy as np
 import pyarrow as pa
 
-from sqlr_cli.stats.status import Status
-from sqlr_cli.wording import SMALLEST_P
+from sqlr_cli.algebra.status import Status
+from sqlr_cli.messages.wording import SMALLEST_P
 
 SHAPE = "_SHAPE"  # JSON, for the rows that may be among the top hits
 ORIGIN = "_ORIGIN"  # where in the input a row's feature is
+TRAIT = "_TRAIT"  # in a table of several traits, the place of a row's among them
 
 # In order, after the labels. A table holds those that apply to its features and its trait.
 STATISTICS = (
@@ -16,11 +19,6 @@ STATISTICS = (
 )  # fmt: skip
 LATER = ("SE_DOM", "Q_NONLIN")  # they follow all others, since scripts cut columns by number
 TRAINED = ("LR_TRAINED", "P_CHISQ1", "P_PERM")
-_NOT_FOR = {
-    "genotypes": {"SIZE"},
-    "matrix": {"SIZE", "EAF", "N_HET", "N_HOM", "BETA_DOM", "SE_DOM"},
-    "sets": {"EAF", "N_HET", "N_HOM", "BETA_LIN", "SE_LIN", "BETA_DOM", "SE_DOM"},
-}
 _COUNTS = ("SIZE", "N", "N_CASES", "N_HET", "N_HOM", "DF")
 _P_VALUES = {name: f"LOG_{name}" for name in ("P", "Q", "P_NONLIN", "Q_NONLIN", "P_LIN")}
 _MINUS_LOGS = {"MLOG10P": "LOG_P", "MLOG10P_LIN": "LOG_P_LIN"}
@@ -28,9 +26,8 @@ _OF_SCREEN = ("STEP", "CD", "CUTOFF", "SELECTED")
 _RESERVED = {"TRAIT", "RANK", *STATISTICS, *TRAINED, *LATER, *_P_VALUES.values(), *_OF_SCREEN}
 
 
-def stored_statistics(kind: str, is_binary: bool = False) -> list[str]:
-    skipped = {*_MINUS_LOGS, "Q", "Q_NONLIN", *_NOT_FOR[kind], *([] if is_binary else ["N_CASES"])}
-    return [_P_VALUES.get(name, name) for name in STATISTICS + LATER if name not in skipped]
+def in_stored_order(names: Container[str]) -> list[str]:
+    return [stored for name in STATISTICS + LATER if (stored := _P_VALUES.get(name, name)) in names]
 
 
 def label_columns(labels: pa.Table) -> dict[str, pa.ChunkedArray]:
@@ -39,7 +36,12 @@ def label_columns(labels: pa.Table) -> dict[str, pa.ChunkedArray]:
     return {f"{name}_INPUT" if name in _RESERVED else name: labels[name] for name in names}
 
 
-def stored_table(labels: pa.Table, statistics: dict[str, np.ndarray], names: list[str]) -> pa.Table:
+def stored_table(
+    labels: pa.Table,
+    statistics: Mapping[str, np.ndarray],
+    names: Sequence[str],
+    hidden: Mapping[str, object],
+) -> pa.Table:
     """Labels, then the named statistics, which are missing where they were not computed."""
     columns = label_columns(labels)
     for name in names:
@@ -47,7 +49,7 @@ def stored_table(labels: pa.Table, statistics: dict[str, np.ndarray], names: lis
         if name in _COUNTS:
             values = pa.array(np.nan_to_num(values).astype(np.int32), mask=np.isnan(values))
         columns[name] = values
-    return pa.table(columns)
+    return pa.table({**columns, **hidden})
 
 
 def label_names(table: pa.Table) -> list[str]:
@@ -80,3 +82,9 @@ def public_table(stored: pa.Table) -> pa.Table:
         else:
             columns[name] = status_names(stored[name]) if name == "STATUS" else stored[name]
     return pa.table(columns)
+
+
+def with_trait(table: pa.Table, names: str | pa.ChunkedArray) -> pa.Table:
+    return table.add_column(
+        0, "TRAIT", pa.repeat(names, len(table)) if isinstance(names, str) else names
+    )

@@ -2,14 +2,13 @@
 
 import contextlib
 import hashlib
-import json
 import logging
 import os
 import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -72,11 +71,9 @@ class Workspace:
         self._staged.append((staged := self.claims.scratch_for(target), os.path.realpath(target)))
         return staged
 
-    def stage_record(self, out: str | None, record: dict[str, Any]) -> None:
-        if out is None or is_stream(out):
-            return
-        text = json.dumps(record, indent=1, ensure_ascii=False, allow_nan=False)
-        self.stage(record_path(out)).write_text(text + "\n", "utf-8", "backslashreplace")
+    def stage_record(self, out: str | None, text: Callable[[], str]) -> None:
+        if out is not None and not is_stream(out):
+            self.stage(record_path(out)).write_text(text(), "utf-8", "backslashreplace")
 
     def publish(self) -> None:
         """Last staged first: a result, which is what make looks at, follows its record."""

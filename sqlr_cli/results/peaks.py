@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 TOP_HITS = 20
-_PEAK_WIDTH = 2_000_000  # base pairs on either side
+PEAK_WIDTH = 2_000_000  # base pairs on either side
 
 
 def distinct_peaks(labels: pa.Table, ranked_rows: np.ndarray) -> np.ndarray:
@@ -20,6 +20,6 @@ def distinct_peaks(labels: pa.Table, ranked_rows: np.ndarray) -> np.ndarray:
         peaks.append(best)
         open_rows[best] = False
         if positions[best] > 0:  # position 0 is unknown
-            near = np.abs(positions - positions[best]) <= _PEAK_WIDTH
+            near = np.abs(positions - positions[best]) <= PEAK_WIDTH
             open_rows &= ~(near & (chromosomes == chromosomes[best]))
     return ranked_rows[peaks]

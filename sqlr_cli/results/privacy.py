@@ -1,18 +1,17 @@
 """The statistics that a run record withholds, since they would give away a few samples' trait."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.cohort.cohort import MIN_GROUP
-from sqlr_cli.wording import BENT_BELOW
+from sqlr_cli.messages.wording import BENT_BELOW
+from sqlr_cli.results.record import Row
 
 # With the means of a shape, any of these solves for the samples that were pooled in it.
 _OF_THE_TRUE_VALUES = ("BETA_LIN", "P_LIN", "P_NONLIN")
 
 
-def shareable_hit(hit: dict[str, Any]) -> dict[str, Any]:
+def shareable_hit(hit: Row) -> Row:
     if not (hit["shape"] or {}).get("pooled"):
         return hit
     if hit.get("P_NONLIN") is not None:

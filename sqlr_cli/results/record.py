@@ -1,32 +1,195 @@
-"""The run record: what was run, on what, and what came of it. It never holds a sample ID."""
+"""The run record: what was run, on what, and what came of it. It never holds a sample ID.
+
+Each stage of a run makes a fuller record from the last. A field with a default is one that some
+runs lack, or that format 1 did.
+"""
 
 import datetime
+import json
 import time
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
 
-import sqlr_cli
+import msgspec
+
 from sqlr_cli.execution.resources import peak_memory_mb
-from sqlr_cli.keywords import as_arguments
+from sqlr_cli.models.description import ModelSummary
+from sqlr_cli.options.kinds import Argument
 
 FORMAT_VERSION = 2
 
-
-def new_record(
-    command: str, request: Any, inputs: dict[str, Any], cohort: dict[str, Any]
-) -> dict[str, Any]:
-    return {
-        "format_version": FORMAT_VERSION,
-        "version": sqlr_cli.__version__,
-        "command": command,
-        "arguments": as_arguments(request),
-        "inputs": inputs,
-        **cohort,
-    }
+Kind = Literal["genotypes", "matrix", "sets"]
+Row = dict[str, Any]  # of the results, by column; a top hit's also has its `shape`
 
 
-def input_paths(record: dict[str, Any]) -> list[str]:
-    """The features and tables of a run, which no later command may overwrite."""
-    return [str(file["path"]) for key in ("files", "tables") for file in record["inputs"][key]]
+class Part(msgspec.Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class InputFile(Part, frozen=True):
+    path: str
+    bytes: int
+
+
+class InputTable(Part, frozen=True):
+    path: str
+    format: str
+    id_column: str
+    rows: int
+    rows_without_features: int
+
+
+class InputsRead(Part, frozen=True):
+    kind: Kind
+    format: str
+    files: list[InputFile]
+    samples: int
+    tables: list[InputTable]
+    autosomes: int | None = None
+    passed_over: dict[str, int] | None = None
+
+    @property
+    def paths(self) -> list[str]:
+        """The features and tables of a run, which no later command may overwrite."""
+        return [file.path for file in self.files] + [table.path for table in self.tables]
+
+
+class Coding(Part, frozen=True):
+    """Of a trait or a covariate. A factor's small levels are given by their counts alone."""
+
+    name: str
+    coding: str
+    levels: dict[str, int] | None = None
+    small_levels: list[int] | None = None
+
+
+class SampleCounts(Part, frozen=True):
+    used: int
+    lost: dict[str, int]
+    cases: int | None = None
+    controls: int | None = None
+
+
+class Losses(Part, frozen=True):
+    lost: dict[str, int]
+
+
+class FeatureCounts(Losses, frozen=True):
+    tested: int
+    untested: dict[str, int]
+
+
+class Span(Part, frozen=True):
+    """Up to two of the variants' chromosomes, and their least and greatest position."""
+
+    chromosomes: list[str]
+    first: int
+    last: int
+
+
+def joined_spans(*spans: Span | None) -> Span | None:
+    if not (known := [span for span in spans if span]):
+        return None
+    names = sorted({name for span in known for name in span.chromosomes})
+    return Span(names[:2], min(s.first for s in known), max(s.last for s in known))
+
+
+class Lambdas(Part, frozen=True):
+    sqlr: float | None
+    linear: float | None
+    nonlinear: float | None = None
+
+
+class PValueCounts(Part, frozen=True):
+    all: int
+    small: int
+
+
+class Significant(Part, frozen=True):
+    threshold: float
+    both: int
+    sqlr_only: int
+    linear_only: int
+
+    @property
+    def by_sqlr(self) -> int:
+        return self.both + self.sqlr_only
+
+
+class Shards(Part, frozen=True):
+    count: int
+    seconds: float
+
+
+class RunRecord(Part, frozen=True, kw_only=True):
+    """What is known of one trait before any test."""
+
+    format_version: int
+    version: str
+    command: str
+    arguments: dict[str, Argument]
+    inputs: InputsRead
+    trait: Coding
+    samples: SampleCounts
+    covariates: list[Coding]
+    redundant_covariates: list[str]
+    started: str | None = None
+    seconds: float | None = None
+    peak_memory_mb: int | None = None
+
+
+class ScreenRecord(RunRecord, frozen=True, kw_only=True):
+    features: FeatureCounts
+    top_hits: list[Row]
+
+
+class TestedRecord(RunRecord, frozen=True, kw_only=True):
+    """Of a scan before its ranking. `rows` are a shard's; `shards` are those that were merged."""
+
+    null_model: ModelSummary
+    chromosome_models: dict[str, ModelSummary]
+    features: Losses
+    span: Span | None = None
+    rows: int | None = None
+    shards: Shards | None = None
+
+
+class ScanRecord(TestedRecord, frozen=True, kw_only=True):
+    features: FeatureCounts
+    lambdas: Lambdas = msgspec.field(name="lambda")
+    p_values: dict[str, PValueCounts] | None = None
+    significant: Significant
+    top_hits: list[Row]
+    linear_only_hits: list[Row]
+
+
+Fuller = TypeVar("Fuller", bound=RunRecord)
+
+
+def extended(record: RunRecord, kind: type[Fuller], **more: Any) -> Fuller:
+    return kind(**msgspec.structs.asdict(record) | more)
+
+
+def as_plain(record: RunRecord) -> dict[str, Any]:
+    return msgspec.to_builtins(record, enc_hook=lambda number: number.item())
+
+
+_SHARED = ("format_version", "version", "command", "arguments", "inputs")
+SEVERAL = "traits"
+
+
+def as_json(records: Sequence[RunRecord]) -> str:
+    """Several traits' records give what they share once."""
+    first, *others = plain = list(map(as_plain, records))
+    own = [{key: value for key, value in each.items() if key not in _SHARED} for each in plain]
+    whole = {key: first[key] for key in _SHARED} | {SEVERAL: own} if others else first
+    return json.dumps(whole, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+class Cost(NamedTuple):
+    started: str
+    seconds: float
+    peak_memory_mb: int
 
 
 class Stopwatch:
@@ -34,9 +197,6 @@ class Stopwatch:
         self._started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         self._clock = time.perf_counter()
 
-    def describe(self) -> dict[str, Any]:
-        return {
-            "started": self._started,
-            "seconds": round(time.perf_counter() - self._clock, 2),
-            "peak_memory_mb": peak_memory_mb(),
-        }
+    def stamped(self, records: Sequence[Fuller]) -> list[Fuller]:
+        cost = Cost(self._started, round(time.perf_counter() - self._clock, 2), peak_memory_mb())
+        return [msgspec.structs.replace(record, **cost._asdict()) for record in records]

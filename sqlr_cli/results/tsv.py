@@ -2,7 +2,7 @@
 
 import gzip
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 from sqlr_cli.kernels.digits import MAX_LENGTH, SPARE_BYTES, write_floats
 from sqlr_cli.results import files
+
+Text: TypeAlias = "bytes | pa.Buffer"
 
 _GZIP_LEVEL = 3
 _ROWS_AT_ONCE = 1 << 16
@@ -20,10 +22,10 @@ _HARMLESS = r"^([+\-]+|[+\-](\d+\.?\d*|\.\d+)([eE][+\-]?\d+)?)$"
 _NEEDS_CARE = np.isin(np.arange(256), list(b'\t\n\r"=@+-'))
 
 
-def encoder(out: str) -> Callable[[pa.Table, bool], Any]:
+def encoder(out: str) -> Callable[[pa.Table, bool], Text]:
     """Turns a chunk of rows into the bytes of `out`; the first chunk brings the header."""
 
-    def encode(table: pa.Table, is_first: bool) -> Any:
+    def encode(table: pa.Table, is_first: bool) -> Text:
         text = lines(table)
         text = header_line(table.column_names) + text if is_first else text
         # Chunks that are compressed apart, on several threads, still make one gzip file.

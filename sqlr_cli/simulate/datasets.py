@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sqlr_cli.calls import pack
-from sqlr_cli.errors import InputError
-from sqlr_cli.readers.bed import MAGIC
+from sqlr_cli.kernels.calls import pack
+from sqlr_cli.messages.errors import InputError
+from sqlr_cli.options.simulation import Simulation
+from sqlr_cli.readers.genotypes.bed import MAGIC
 from sqlr_cli.results import files, tsv
 from sqlr_cli.simulate.draws import CURVE_SHAPES, GENOTYPE_SHAPES, draw_counts, draw_table1, effect
-from sqlr_cli.simulate.options import Simulation
 
 _NONCENTRALITY = 90  # of each planted effect: found by any test that can see its shape
 _MAX_SHARE = 0.2  # of the noise variance
@@ -22,9 +22,9 @@ _AUTOSOMES = 22
 _SPAN = 100_000_000  # base pairs of a chromosome
 
 
-def write_dataset(settings: Simulation) -> list[str]:
+def write_dataset(settings: Simulation, out: str) -> list[str]:
     """Write the files, and return their names."""
-    folder = Path(settings.out)
+    folder = Path(out)
     folder.mkdir(parents=True, exist_ok=True)
     with files.workspace(str(folder / "simulation")) as space:
         data = _Dataset(settings, folder, space)

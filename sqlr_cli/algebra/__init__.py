@@ -1,0 +1,1 @@
+"""Bases, sieves, nested fits and their laws, on arrays."""

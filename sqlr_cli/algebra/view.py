@@ -1,0 +1,66 @@
+"""The samples that a model uses, among those of a file."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlr_cli.algebra.call_layout import CallLayout
+from sqlr_cli.kernels.calls import packed_width, take_samples, unpack
+
+_NARROW_BELOW = 0.25  # the share of samples at which packing them anew costs what it saves
+
+
+@dataclass(frozen=True)
+class SampleView:
+    """`samples` are rising positions among the `width` samples of a file.
+
+    Its methods take a file's values, or what `narrow` has made of them. `haploid` marks those of
+    the samples that have one copy of the chromosome, which is coded 0 or 2.
+    """
+
+    samples: np.ndarray
+    width: int
+    haploid: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    @functools.cached_property
+    def key(self) -> bytes:
+        """Equal for views of the same samples."""
+        return self.samples.tobytes()
+
+    @functools.cached_property
+    def of_haploid(self) -> "SampleView | None":
+        if self.haploid is None or not self.haploid.any():
+            return None
+        return SampleView(self.samples[self.haploid], self.width)
+
+    @property
+    def _is_narrow(self) -> bool:
+        return len(self) < _NARROW_BELOW * self.width
+
+    @functools.cached_property
+    def layout(self) -> CallLayout:
+        """Of narrowed calls."""
+        if self._is_narrow:
+            return CallLayout(np.arange(len(self)), len(self))
+        return CallLayout(self.samples, self.width)
+
+    def narrow(self, values: np.ndarray) -> np.ndarray:
+        """Floats of these samples alone. Calls keep the others too, unless those are most."""
+        if values.dtype != np.uint8:
+            return values if values.shape[1] == len(self) else values.take(self.samples, axis=1)
+        if self._is_narrow and values.shape[1] > packed_width(len(self)):
+            return take_samples(values, self.samples)
+        return values
+
+    def dense(self, values: np.ndarray) -> np.ndarray:
+        """Floats for these samples, from floats or from packed calls."""
+        values = self.narrow(values)
+        if values.dtype != np.uint8:
+            return values
+        if self._is_narrow or len(self) == self.width:
+            return np.ascontiguousarray(unpack(values)[:, : len(self)])
+        return unpack(values).take(self.samples, axis=1)

@@ -1,0 +1,123 @@
+"""Each sample's heterozygosity, where it varies across the whole genome.
+
+Inbreeding, or a few outcrossed lines in an inbred panel, makes a sample heterozygous everywhere or
+nowhere. A trait that goes with that would bend at every variant.
+"""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from sqlr_cli.algebra.basis import standardise, with_means
+from sqlr_cli.algebra.view import SampleView
+from sqlr_cli.cohort.study import Study
+from sqlr_cli.kernels.heterozygotes import count_by_sample
+from sqlr_cli.readers.selection import Selection
+from sqlr_cli.readers.source import Batch, Catalogue, Encoding
+from sqlr_cli.readers.survey import survey
+
+_FIRST_LOOK = 320, 1024  # variants; many samples need fewer
+_FIRST_GENOTYPES = 1 << 23
+_MOST_VARIANTS = 20_000
+_LEAST_VARIANTS = 100  # in each half of the genome; among fewer, one locus would weigh too much
+_AGREEMENT = 3.5  # in standard errors
+_FOR_LD = 64
+_LINKED = 0.02  # a mean r^2; ancestry gives about the square of Fst
+
+
+class Heterozygosity:
+    """It is measured on variants that no filter or shard affects."""
+
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        variants = int(np.clip(_FIRST_GENOTYPES // len(study.source.samples), *_FIRST_LOOK))
+        self._first = self._count(self._first_look(variants), variants)
+        self._whole: np.ndarray | None = None
+
+    @functools.cached_property
+    def _catalogue(self) -> Catalogue:
+        study, everything = self._study, Selection(self._study.genome)
+        return (
+            study.catalogue if study.selection == everything else study.source.catalogue(everything)
+        )
+
+    def _first_look(self, variants: int) -> Iterator[Batch]:
+        """To survey a file that does not list its variants would be to read it once more."""
+        if self._study.catalogue.exact:
+            return survey(self._catalogue, variants)
+        excerpts = self._study.excerpts
+        return (Batch(pa.table({"CHR": x.chromosomes}), x.calls, Encoding.CALLS) for x in excerpts)
+
+    def if_it_varies(self, positions: np.ndarray) -> np.ndarray | None:
+        """That of all samples, if two halves of the genome agree on which of these have more."""
+        heterozygous, called = self._first[:, :, positions]
+        if called.max(axis=1).min() < _LEAST_VARIANTS:
+            return None
+        first, second = map(_shares, heterozygous, called)
+        together = (first - first.mean()) @ (second - second.mean())
+        if not together > _AGREEMENT * first.std() * second.std() * np.sqrt(len(positions)):
+            return None
+        if self._is_unplaced and self._is_one_region:
+            return None
+        if self._whole is None:
+            counts = self._count(survey(self._catalogue, _MOST_VARIANTS), _MOST_VARIANTS)
+            self._whole = _shares(*counts.sum(axis=1))
+        return self._whole
+
+    @property
+    def _is_unplaced(self) -> bool:
+        return self._study.catalogue.exact and self._catalogue.chromosomes == {"0"}
+
+    @functools.cached_property
+    def _is_one_region(self) -> bool:
+        """Whether the first half of the variants is in LD with the second."""
+        n = len(self._study.source.samples)
+        view = SampleView(np.arange(n), n)
+        rows = [view.dense(batch.values) for batch in survey(self._catalogue, _FOR_LD)]
+        first, second = np.array_split(standardise(with_means(np.concatenate(rows))), 2)
+        return bool(np.mean((first @ second.T / n) ** 2) > 1 / n + _LINKED)
+
+    def _count(self, batches: Iterator[Batch], variants: int) -> np.ndarray:
+        """[heterozygous or called, half, sample]."""
+        n = len(self._study.source.samples)
+        counts = np.zeros((2, 2, n))
+        for batch, halves in self._halves(batches, variants):
+            for half in {*halves.tolist()} - {-1}:
+                counts[:, half] += _by_sample(batch.take(np.flatnonzero(halves == half)), n)
+        return counts
+
+    def _halves(
+        self, batches: Iterator[Batch], variants: int
+    ) -> Iterator[tuple[Batch, np.ndarray]]:
+        """Autosomes go to the halves in turns, and other contigs to -1.
+
+        Variants that are all unplaced, as a DataFrame's are, are divided in the middle.
+        """
+        genome, turns, seen = self._study.genome, dict[str, int](), 0
+        middle = min(variants, self._catalogue.size) / 2 if self._is_unplaced else 0
+        for batch in batches:
+            names, codes = genome.canonical_column(batch.labels["CHR"])
+            halves = [
+                turns.setdefault(name, len(turns)) % 2 if genome.is_autosome(name) else -1
+                for name in names.tolist()
+            ]
+            by_order = 1 * (seen + np.arange(len(batch)) >= middle)
+            yield batch, by_order if self._is_unplaced else np.array(halves)[codes]
+            seen += len(batch)
+
+
+def _by_sample(batch: Batch, n: int) -> np.ndarray:
+    if batch.encoding is Encoding.DOSAGES:
+        heterozygous = 1 - np.abs(batch.values - 1)
+        return np.array([np.nansum(heterozygous, 0, float), np.sum(~np.isnan(heterozygous), 0)])
+    counts = np.zeros((2, 4, batch.values.shape[1]), np.uint16)  # a batch is shorter than 2^16
+    count_by_sample(np.ascontiguousarray(batch.values), counts)
+    heterozygous, missing = counts.swapaxes(1, 2).reshape(2, -1)[:, :n]
+    return np.array([heterozygous, len(batch) - missing], float)
+
+
+def _shares(heterozygous: np.ndarray, called: np.ndarray) -> np.ndarray:
+    """A sample with hardly a call takes nearly the mean."""
+    return (heterozygous + heterozygous.sum() / max(called.sum(), 1)) / (called + 1)

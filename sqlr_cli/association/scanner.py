@@ -1,0 +1,137 @@
+"""SQLR and the linear test for a batch of features, against one null model."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlr_cli.algebra.design import Fit
+from sqlr_cli.algebra.frequencies import Tally
+from sqlr_cli.algebra.genotype_sieve import GenotypeSieve, Statistics, Summed
+from sqlr_cli.algebra.levels import GENOTYPE, LINE, Levels, best_level, log_p_curved
+from sqlr_cli.algebra.sieves import CONTINUOUS_SIEVE, DOSAGE_SIEVE, Sieve, wild_values
+from sqlr_cli.algebra.status import Status
+from sqlr_cli.algebra.view import SampleView
+from sqlr_cli.models.null_model import NullModel
+
+_DENSE_CELLS = 1 << 18  # sieve values built at once, so that they stay in cache
+_MIN_DENSE_COLUMNS = 8
+_MIN_WHITENED_COLUMNS = 512  # to repay a pass over the whitening matrix
+
+
+@dataclass(frozen=True)
+class _Estimates:
+    """The linear test, for one unit of the line, and the fits behind P and P_NONLIN.
+
+    `unit` is as in `Columns`.
+    """
+
+    linear: Statistics
+    scored: Fit
+    curved: Fit
+    n: np.ndarray
+    unit: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: list["_Estimates"]) -> "_Estimates":
+        linear = {name: np.concatenate([p.linear[name] for p in parts]) for name in parts[0].linear}
+        arrays = zip(*((p.scored.table, p.curved.table, p.n, p.unit) for p in parts))
+        scored, curved, n, unit = (np.concatenate(same, axis=-1) for same in arrays)
+        return cls(linear, Fit(scored), Fit(curved), n, unit)
+
+
+class Scanner:
+    """Holds what does not depend on the feature.
+
+    Genotypes are fitted from sums, and only those that need each sample's value are redone.
+    """
+
+    def __init__(self, model: NullModel, view: SampleView, line_only: bool = False) -> None:
+        self.model, self.view, self.line_only = model, view, line_only
+        self.dosage_sieve, self.continuous_sieve = (
+            dataclasses.replace(sieve, imputes=model.is_whitened)
+            for sieve in (DOSAGE_SIEVE, CONTINUOUS_SIEVE)
+        )
+
+    @property
+    def sums_genotypes(self) -> bool:
+        return not self.model.is_whitened and self.dosage_sieve.levels == GENOTYPE
+
+    @functools.cached_property
+    def _own_sieve(self) -> GenotypeSieve:
+        return GenotypeSieve({0: self.model.summands}, self.view.layout)
+
+    def test_genotypes(
+        self, genotypes: np.ndarray, tally: Tally | None = None, summed: Summed | None = None
+    ) -> Statistics:
+        """Test packed calls or float32 dosages, with their tally and sums if those are known."""
+        if not self.sums_genotypes:
+            return self._test_dense(genotypes, self.dosage_sieve)
+        genotypes = self.view.narrow(genotypes)
+        tally = tally or Tally.of_genotypes(genotypes, self.view)
+        summed = summed or self._own_sieve(genotypes, tally).of(0)
+        linear, redo_line = self.model.linear.from_sums(summed)
+        fit, redo = self.model.sqlr.from_sums(summed.fits[-1])
+        results = self._tests(_Estimates(linear, fit, fit, tally.n, summed.unit), GENOTYPE)
+        if len(rows := np.flatnonzero((redo | redo_line | summed.imprecise) & (summed.unit != 0))):
+            for name, column in self._test_dense(genotypes[rows], self.dosage_sieve).items():
+                results[name][rows] = column
+        return results
+
+    def test_values(self, values: np.ndarray) -> Statistics:
+        infinite = np.isinf(values).any(axis=1)
+        if infinite.any():
+            values = np.where(infinite[:, None] & ~np.isnan(values), 0.0, values)
+        results = self._test_dense(values, self.continuous_sieve)
+        results["STATUS"][infinite] = Status.not_finite
+        return results
+
+    def _test_dense(self, values: np.ndarray, sieve: Sieve) -> Statistics:
+        parts = [self._fit_dense(part, sieve) for part in self._parts(values, sieve)]
+        return self._tests(_Estimates.joined(parts), sieve.levels)
+
+    def _parts(self, values: np.ndarray, sieve: Sieve) -> Iterator[np.ndarray]:
+        least = _MIN_WHITENED_COLUMNS if self.model.is_whitened else _MIN_DENSE_COLUMNS
+        size = max(1, max(least, _DENSE_CELLS // len(self.view)) // sieve.levels.ends[-1])
+        return (self.view.dense(values[at : at + size]) for at in range(0, len(values), size))
+
+    def _fit_dense(self, values: np.ndarray, sieve: Sieve) -> _Estimates:
+        columns = sieve.columns(values)
+        scored, curved = self.model.sqlr.from_columns(columns, sieve.levels)
+        # One wild value would decide the line, and so what departs from it.
+        wild = wild_values(values[: 0 if sieve.is_genotype else None])
+        if len(rows := np.flatnonzero(wild.any(axis=1))):
+            tame = sieve.columns(np.where(wild[rows], np.nan, values[rows]))
+            curved.table[:, rows] = self.model.sqlr.from_columns(tame, sieve.levels)[1].table
+        return _Estimates(
+            self.model.linear.from_columns(columns), scored, curved, columns.n, columns.unit
+        )
+
+    def _tests(self, fits: _Estimates, levels: Levels) -> Statistics:
+        levels = LINE if self.line_only else levels
+        best, linear = best_level(fits.scored, levels), fits.linear
+        reasons = [
+            (fits.n < 3, Status.too_few_samples),
+            (fits.unit == 0, Status.constant),
+            (fits.scored.nu < 2, Status.too_few_samples),
+            (fits.scored.pivots[0] == 0, Status.collinear),
+            (np.isnan(linear["LOG_P_LIN"] + best.log_p), Status.constant_trait),
+        ]
+        status = np.select([holds for holds, _ in reasons], [why for _, why in reasons])
+        tested = np.where(status == Status.ok, 1.0, np.nan)
+        unit = np.where(fits.unit == 0, np.nan, fits.unit)
+        results = linear | {
+            "N": fits.n,
+            "LR": self.model.sqlr.likelihood_ratio(fits.scored, fits.n, best.share) * tested,
+            "DF": best.df * tested,
+            "LOG_P": best.log_p * tested,
+            "LOG_P_NONLIN": log_p_curved(fits.curved, levels) * tested,
+            "BETA_LIN": linear["BETA_LIN"] / unit,
+            "SE_LIN": linear["SE_LIN"] / np.abs(unit),
+            "STATUS": status.astype(np.int8),
+        }
+        for name in linear.keys() & {"BETA_DOM", "SE_DOM"}:
+            results[name] = linear[name] * (np.nan if self.line_only else tested)
+        return results

@@ -1,0 +1,93 @@
+"""Traits that have the same samples and covariates, and so share the work on each batch."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlr_cli.algebra.genotype_sieve import GenotypeSieve
+from sqlr_cli.algebra.view import SampleView
+from sqlr_cli.association.fitters import MAIN, Fitter, TraitModel
+from sqlr_cli.execution.threads import map_in_order
+from sqlr_cli.readers.source import Batch
+
+MOST_TRAITS = 48  # in a group; a batch's sums for all of them are in memory at once
+
+
+@dataclass(frozen=True)
+class GroupModels:
+    """Each trait's model on one chromosome. `sieve` sums genotypes for them all, if they can be."""
+
+    view: SampleView
+    by_trait: dict[int, TraitModel]
+    sieve: GenotypeSieve | None = None
+
+
+class TraitGroup:
+    """`fitters` go by the traits' numbers in the run. `chromosomes` may occur among the features.
+
+    The main models are fitted at once, so that workers share them. Any others are fitted by the
+    worker that meets their chromosome.
+    """
+
+    def __init__(self, fitters: dict[int, Fitter], chromosomes: set[str], sums: bool) -> None:
+        self.fitters, self._first, self._sums = fitters, next(iter(fitters.values())), sums
+        self._sex_linked = list(filter(self._first.genome.is_sex_linked, chromosomes))
+        self.by_chromosome = self._first.adjustment.by_chromosome
+        self._models = {MAIN: self._fit(MAIN)}
+
+    def models(self, name: str = MAIN) -> GroupModels:
+        if name not in self._models:
+            # Features come chromosome by chromosome, so one beside the main one is enough.
+            self._models = {MAIN: self._models[MAIN]}
+            self._models[name] = self._fit(name)
+        return self._models[name]
+
+    def view(self, name: str) -> SampleView:
+        """The samples of these models, which need not be fitted for that."""
+        models = self._models.get(name)
+        return models.view if models else self._first.view(self._first.context(name))
+
+    def _fit(self, name: str) -> GroupModels:
+        context = self._first.context(name)
+        is_shared = context.cohort.is_testable and not self._first.adjustment.adds_covariate
+        start = self._first.start(context.cohort) if is_shared else None
+        fitted = map_in_order(lambda fitter: fitter.fit(name, start), self.fitters.values())
+        by_trait, view = dict(zip(self.fitters, fitted)), self._first.view(context)
+        summed = {
+            trait: model.scanner.model.summands
+            for trait, model in by_trait.items()
+            if self._sums and model.scanner and model.scanner.sums_genotypes
+        }
+        return GroupModels(view, by_trait, GenotypeSieve(summed, view.layout) if summed else None)
+
+    def names(self, batch: Batch) -> np.ndarray:
+        """The name of each feature's models."""
+        if not self._sex_linked and not self.by_chromosome:
+            return np.full(len(batch), MAIN)
+        names, codes = self._first.genome.canonical_column(batch.labels["CHR"])
+        return np.where(self.by_chromosome | np.isin(names, self._sex_linked), names, MAIN)[codes]
+
+    def parts(self, batch: Batch) -> Iterator[tuple[str, Batch]]:
+        """A batch, divided by the name of its models."""
+        names = self.names(batch)
+        for name in dict.fromkeys(names[np.r_[True, names[1:] != names[:-1]]].tolist()):
+            yield name, batch.take(np.flatnonzero(names == name))
+
+    def common_name(self, names: Iterable[str]) -> str:
+        """Of the models for features that are tested together: Y's, then X's, then their own.
+
+        Several autosomes get the main ones, which leave no chromosome out.
+        """
+        distinct = set(names)
+        own = distinct.intersection(self._sex_linked) or distinct
+        return max(own) if len(own) == 1 or own.intersection(self._sex_linked) else MAIN
+
+
+def grouped(fitters: Sequence[Fitter], most: int) -> list[dict[int, Fitter]]:
+    alike: dict[tuple[object, ...], list[int]] = {}
+    for trait, cohort in enumerate(fitter.cohort for fitter in fitters):
+        key = cohort.positions.tobytes(), *(covariate.name for covariate in cohort.covariates)
+        alike.setdefault(key, []).append(trait)
+    parts = (traits[i : i + most] for traits in alike.values() for i in range(0, len(traits), most))
+    return [{trait: fitters[trait] for trait in part} for part in parts]

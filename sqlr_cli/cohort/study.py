@@ -1,0 +1,204 @@
+"""Opening a run's inputs: the features, their catalogue, and a cohort for each trait."""
+
+import dataclasses
+import functools
+import logging
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlr_cli.algebra.terms import Covariate
+from sqlr_cli.algebra.view import SampleView
+from sqlr_cli.cohort.assembly import assemble
+from sqlr_cli.cohort.cohort import Cohort
+from sqlr_cli.cohort.linkage import with_linkage
+from sqlr_cli.cohort.matching import check_overlap
+from sqlr_cli.cohort.sexes import find_sexes
+from sqlr_cli.cohort.sheets import Sheet, check_header_is_no_sample, read_sheets, read_trait_sheet
+from sqlr_cli.execution.threads import map_in_order
+from sqlr_cli.messages.errors import InputError
+from sqlr_cli.messages.wording import describe_losses
+from sqlr_cli.options.inputs import Features, Filters, Inputs, Phenotypes
+from sqlr_cli.readers.chromosomes import Genome
+from sqlr_cli.readers.excerpts import Excerpt
+from sqlr_cli.readers.foreign import naming_format
+from sqlr_cli.readers.genotypes.bed import open_bed
+from sqlr_cli.readers.genotypes.bgen import open_bgen
+from sqlr_cli.readers.genotypes.filesets import concatenate
+from sqlr_cli.readers.genotypes.pgen import open_pgen
+from sqlr_cli.readers.genotypes.plink_text import main_file
+from sqlr_cli.readers.memory import open_frame, open_genotypes
+from sqlr_cli.readers.samples import Samples
+from sqlr_cli.readers.selection import Selection, name_column
+from sqlr_cli.readers.source import Catalogue, Source
+from sqlr_cli.readers.tabular.matrix import open_matrix
+from sqlr_cli.readers.tabular.matrix_layout import Expected
+from sqlr_cli.readers.tabular.missing import MissingCodes
+from sqlr_cli.readers.tabular.sets import Sets
+from sqlr_cli.readers.tabular.tables import read_names
+
+log = logging.getLogger("sqlr")
+
+
+@dataclass(frozen=True)
+class Study:
+    """`passed_over` counts, for each input, what its reader made no use of."""
+
+    source: Source
+    genome: Genome
+    catalogue: Catalogue
+    cohorts: list[Cohort]
+    sheets: list[Sheet]
+    table_samples: Samples
+    selection: Selection
+    sets: Sets | None
+    passed_over: dict[str, Counter[str]]
+    excerpts: list[Excerpt]
+
+
+def open_study(inputs: Inputs, sets: Sets | None = None) -> Study:
+    extract, exclude = (
+        None if x is None else read_names(x) for x in (inputs.extract, inputs.exclude)
+    )
+    source, trait_sheet = _open_features(inputs, extract or frozenset())
+    genome = _genome(inputs, source)
+    regions = tuple(map(genome.region, inputs.region))
+    selection = Selection(genome, extract, exclude, tuple(genome.chromosomes(inputs.chr)), regions)
+    sheets = read_sheets(inputs, trait_sheet, source)
+    passed_over = _passed_over(source, sheets, sets)
+    conditions = functools.partial(_conditions, source, genome, inputs.condition)
+    cohorts = assemble(source, sheets, inputs, conditions, passed_over["lists"])
+    catalogue = source.catalogue(selection)
+    excerpts = [
+        x for part in map_in_order(lambda read: [*read()], catalogue.excerpts) for x in part
+    ]
+    if not source.is_matrix:
+        genome, sexes = _inheritance(source, excerpts, sheets, genome, inputs)
+        cohorts = [dataclasses.replace(c, sex=sexes[c.positions]) for c in cohorts]
+    if not catalogue.exact:  # its contigs are not known until it is read
+        catalogue.chromosomes |= genome.sex_linked
+    if not catalogue.blocks:
+        raise no_features_error(catalogue.lost)
+    everyone = trait_sheet.everyone
+    return Study(
+        source, genome, catalogue, cohorts, sheets, everyone, selection, sets, passed_over, excerpts
+    )
+
+
+def _passed_over(source: Source, sheets: list[Sheet], sets: Sets | None) -> dict[str, Counter[str]]:
+    tables = (sheet.whole for sheet in sheets if sheet.whole is not source.sample_table)
+    return {
+        "features": source.passed_over,
+        "sets": sets.passed_over if sets else Counter(),
+        "lists": Counter(),
+        **{table.origin: table.passed_over for table in tables},
+    }
+
+
+def _genome(filters: Filters, source: Source) -> Genome:
+    given, stated = filters.chr_set, source.autosomes
+    if given and stated and given != stated:
+        raise InputError(
+            f"--chr-set {given} contradicts the ##chrSet line of the genotypes, which states "
+            f"{stated} autosomes. Leave the option out, or correct that line."
+        )
+    return Genome(given or stated or Genome.autosomes)
+
+
+def _inheritance(
+    source: Source,
+    excerpts: list[Excerpt],
+    sheets: list[Sheet],
+    genome: Genome,
+    options: Phenotypes,
+) -> tuple[Genome, np.ndarray]:
+    """The genome with its sex-linked contigs, and the sex of each of the source's samples."""
+    sexes = find_sexes(source, sheets, MissingCodes(options.missing_code), excerpts, genome)
+    genome = with_linkage(genome, excerpts, sexes, next(iter(source.paths), source.format))
+    return genome, sexes
+
+
+def no_features_error(lost: dict[str, int]) -> InputError:
+    causes = f" Lost: {describe_losses(lost)}." if any(lost.values()) else ""
+    return InputError(f"There is no feature to test.{causes} Check the files and the filters.")
+
+
+def _open_features(inputs: Inputs, extract: frozenset[str]) -> tuple[Source, Sheet]:
+    """A matrix is found by the trait table's IDs; a table's IDs are found by the genotypes'."""
+    if inputs.expr is not None:
+        sheet = read_trait_sheet(inputs, None, None)
+        return _open_expr(inputs, sheet, extract), sheet
+    source = _open_genotypes(inputs)
+    if inputs.id_delim:
+        source = dataclasses.replace(source, samples=source.samples.split(inputs.id_delim))
+    sheet = read_trait_sheet(inputs, source.sample_table, source.samples)
+    if source.may_join_ids and not source.samples.contained_in(sheet.everyone).any():
+        split = source.samples.split("_")
+        if sheet.everyone.families is not None and split.contained_in(sheet.everyone).any():
+            log.info(f"The IDs in {split.origin} are read as FID_IID, as PLINK writes them.")
+            source = dataclasses.replace(source, samples=split)
+    return source, sheet
+
+
+def _open_expr(inputs: Inputs, sheet: Sheet, extract: frozenset[str]) -> Source:
+    expected = Expected(
+        sheet.everyone,
+        MissingCodes(inputs.missing_code),
+        features=extract | {*inputs.condition},
+        id_col=inputs.id_col,
+        orientation=inputs.expr_samples,
+        checks_codes=not inputs.no_input_missing_phenotype,
+    )
+    expr = inputs.expr
+    with naming_format(expr, "--expr"):
+        source = (
+            open_matrix(expr, expected) if isinstance(expr, str) else open_frame(expr, expected)
+        )
+        if not len(source.samples):  # which is how most files of another format fail
+            check_overlap(source.samples, sheet.everyone, source.unmatched, sheet.table.preview)
+    check_header_is_no_sample(sheet, source.unmatched)
+    return source
+
+
+def _open_genotypes(features: Features) -> Source:
+    if features.genotypes is not None:
+        return open_genotypes(features.genotypes)
+    bgen = functools.partial(open_bgen, sample=features.sample, ref_first=features.ref_first)
+    return concatenate([
+        *(_opened(open_bed, x, "--bfile", main_file(x, ".bed")) for x in features.bfile),
+        *(_opened(open_pgen, x, "--pfile", main_file(x, ".pgen")) for x in features.pfile),
+        *(_opened(_open_vcf, path, "--vcf", path) for path in features.vcf),
+        *(_opened(bgen, path, "--bgen", path) for path in features.bgen),
+    ])  # fmt: skip
+
+
+def _opened(reader: Callable[[str], Source], given: str, option: str, path: str) -> Source:
+    with naming_format(path, option):
+        return reader(given)
+
+
+def _open_vcf(path: str) -> Source:
+    from sqlr_cli.readers.genotypes.vcf import open_vcf  # compiles a kernel of its own
+
+    return open_vcf(path)
+
+
+def _conditions(
+    source: Source, genome: Genome, names: tuple[str, ...], positions: np.ndarray
+) -> list[Covariate]:
+    """The `--condition` features as covariates. The filters do not apply to them."""
+    if not names:
+        return []
+    found: dict[str, Covariate] = {}
+    view = SampleView(positions, len(source.samples))
+    for batch in source.catalogue(Selection(genome, extract=frozenset(names))).batches():
+        listed = batch.labels[name_column(batch.labels)].to_pylist()
+        for name, values in zip(listed, view.dense(batch.values)):
+            if name in found:
+                raise InputError(f"--condition: several features are named '{name}'.")
+            found[name] = Covariate(name, np.where(np.isinf(values), np.nan, values.astype(float)))
+    for name in set(names) - set(found):
+        raise InputError(f"--condition: there is no feature named '{name}'.")
+    return [found[name] for name in names]

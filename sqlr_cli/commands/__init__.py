@@ -1,0 +1,1 @@
+"""Each command, from its request to its results."""

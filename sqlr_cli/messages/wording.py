@@ -1,0 +1,29 @@
+"""Phrases and thresholds that messages and summaries share."""
+
+from collections.abc import Mapping, Sequence
+
+SMALLEST_P = 1e-300  # p-values stop here, and their logs carry on
+BENT_BELOW = 0.01  # the P_NONLIN for which a hit's shape is named as a curve
+
+
+def describe_losses(lost: Mapping[str, int]) -> str:
+    ordered = sorted(lost.items(), key=lambda item: -item[1])
+    return ", ".join(f"{count:,} ({cause})" for cause, count in ordered if count)
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(name[:60] for name in names[:most]) + more
+
+
+def feature_name(row: Mapping[str, object]) -> str:
+    return str(next(row[key] for key in ("FEATURE", "SET", "SNP") if key in row))
+
+
+def is_variant(row: Mapping[str, object]) -> bool:
+    """A matrix may have annotation columns named SNP or CHR."""
+    return not row.keys() & {"FEATURE", "SET"}
+
+
+def hit_name(row: Mapping[str, object]) -> str:
+    return feature_name(row) + (f" ({row['CHR']}:{row['BP']})" if is_variant(row) else "")

@@ -1,0 +1,1 @@
+"""Null models: what a trait is when no feature has an effect."""

@@ -1,0 +1,1 @@
+"""The normal model of a continuous trait, and its tests."""

@@ -1,0 +1,32 @@
+"""What a null model did, for the run record."""
+
+import msgspec
+
+
+class ModelSummary(msgspec.Struct, frozen=True, kw_only=True):
+    """`kind` is None where too few samples remain for a model.
+
+    `features` counts those that a chromosome's own model served.
+    """
+
+    samples: int = 0
+    note: str = ""
+    features: int | None = None
+    kind: str | None = None
+    heritability: float | None = None
+    scale: str | None = None
+    mean_terms: list[str] = []
+    variance_terms: list[str] = []
+    sd_ratio: float = 1.0
+    tied_samples: int = 0
+    raw_residuals: bool = False
+    is_ordered: bool = False
+
+    @property
+    def is_logistic(self) -> bool:
+        return self.kind == "logistic"
+
+    @property
+    def linear_test(self) -> str:
+        """What the `_LIN` columns hold."""
+        return {"logistic": "score test", "mixed": "Wald test"}.get(self.kind or "", "F-test")

@@ -1,0 +1,1 @@
+"""The logistic and ordered models, and their score tests."""

@@ -1,0 +1,214 @@
+"""The linear test of a case/control trait: a score test, and log odds ratios as Firth's.
+
+One scoring step gives them where cases are plentiful and the effect is small. A rare genotype's
+come from the sums over its classes, and a strong hit's from a fit to all the samples.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from sqlr_cli.algebra.basis import frame_of
+from sqlr_cli.algebra.design import Design, Fit, fit_columns
+from sqlr_cli.algebra.genotype_sieve import Statistics, Summed
+from sqlr_cli.algebra.levels import Levels
+from sqlr_cli.algebra.sieves import Columns
+from sqlr_cli.kernels.firth import firth_slopes
+from sqlr_cli.models.discrete.logistic import LogisticModel
+from sqlr_cli.models.discrete.score_tails import is_far
+from sqlr_cli.models.discrete.score_test import ScoreTest, column_events, genotype_events
+
+_NEGLIGIBLE = 0.03  # in SEs, of the difference between one step and Firth's estimate
+_HIT = 10.0  # a chi-square
+_LARGE = 0.4  # in log odds, for an allele or an SD
+_SE_RANGE = 1.5
+_FEW_CARRIERS = 32
+_DEPARTURE = np.array([-0.5, 1, -0.5])
+
+
+@dataclass(frozen=True)
+class _Estimates:
+    """[line or heterozygotes' departure, feature]."""
+
+    beta: np.ndarray
+    se: np.ndarray
+
+    @classmethod
+    def one_step(cls, fit: Fit) -> "_Estimates":
+        se = 1 / np.where((fit.pivots > 0) & (fit.nu >= 2), fit.pivots, np.nan)
+        return cls(fit.components * se, se)
+
+
+@dataclass(frozen=True)
+class LogOddsTest:
+    model: LogisticModel
+
+    @property
+    def design(self) -> Design:
+        return self.model.design
+
+    @functools.cached_property
+    def plain(self) -> Sequence[np.ndarray]:
+        """Summed over a class, they give its size, its cases, and their mean and variance."""
+        model = self.model
+        return np.ones(len(model.cases)), model.cases, model.risk, model.variance
+
+    def from_sums(self, summed: Summed) -> tuple[Statistics, np.ndarray]:
+        fit = summed.fits[0]
+        estimates, deviate = self._by_class(fit, summed.classes), fit.components[0]
+        redo = is_far(deviate**2, genotype_events(self.model.laws, fit, np.ones(1))[0])
+        return _statistics(fit, estimates, deviate), redo | _is_large(estimates, deviate).any(
+            axis=0
+        )
+
+    def from_columns(self, columns: Columns) -> Statistics:
+        fit, laws = fit_columns(self.design, columns.linear, columns.missing), self.model.laws
+        deviate, estimates = fit.components[0].copy(), _Estimates.one_step(fit)
+        if columns.dosages is None:
+            events, per_unit = column_events(laws, columns.linear), columns.linear[:, 0].std(axis=1)
+        else:
+            events, per_unit = genotype_events(laws, fit, columns.unit), 1 / _nonzero(columns.unit)
+        for row in np.flatnonzero(is_far(deviate**2, events[0])).tolist():
+            frame = frame_of(self.design.basis, self.design.weigh(columns.values[row, :1]))
+            deviate[[row]], likeliest = laws.corrected(frame, deviate[[row]])
+            estimates.beta[0, row] = likeliest[0] * estimates.se[0, row]
+        if columns.dosages is not None:
+            estimates = self._of_dosages(fit, columns.dosages, per_unit)
+        # Without covariates, a genotype's classes say all that its samples could.
+        if columns.dosages is None or len(self.design.basis) > 1:
+            for column, row in np.argwhere(_is_large(estimates, deviate, per_unit)).tolist():
+                self._refit(
+                    columns.take([row]), column, estimates.beta[:, row], estimates.se[:, row]
+                )
+        return _statistics(fit, estimates, deviate)
+
+    def fit_lines(self, lines: Columns) -> Fit:
+        count = lines.values.shape[1]
+        return ScoreTest(self.model).from_columns(lines, Levels((count,), (1.0,), count))[0]
+
+    def _refit(self, columns: Columns, column: int, beta: np.ndarray, se: np.ndarray) -> None:
+        used = columns.present()[0]
+        found = self.model.firth(columns.linear[0, : column + 1][:, used], used, beta[0])
+        beta[column], se[column] = (values[-1] for values in found)
+
+    def _of_dosages(self, fit: Fit, dosages: np.ndarray, per_allele: np.ndarray) -> _Estimates:
+        """The fit's line is of A1, and changes by `per_allele`."""
+        is_flipped = np.nansum(dosages - 1, axis=1) > 0
+        minor = np.nan_to_num(np.where(is_flipped[:, None], 2 - dosages, dosages))
+        classes = np.stack([1 - np.abs(minor - 1), np.maximum(minor - 1, 0)], axis=1)
+        signs, of_minor = np.where(is_flipped, -1, 1), Fit(fit.table.copy())
+        of_minor.pivots[0] /= per_allele
+        of_minor.components[0] *= signs
+        estimates = self._by_class(of_minor, classes @ np.transpose(self.plain), minor)
+        estimates.beta[0] *= signs / per_allele
+        estimates.se[0] /= per_allele
+        return estimates
+
+    def _by_class(
+        self, fit: Fit, carriers: np.ndarray, minor: np.ndarray | None = None
+    ) -> _Estimates:
+        """For the minor allele. `carriers` holds the sums of `plain` over its two classes.
+
+        Given each sample's copies, a few carriers count one by one, since their risks may differ.
+        """
+        step = _Estimates.one_step(fit)
+        # Firth's estimate leaves the one step by about (1 + z^2) / 2 over the events, in SEs.
+        events = genotype_events(self.model.laws, fit, np.ones(1))
+        differs = (1 + fit.components**2) > 2 * _NEGLIGIBLE * np.sqrt(events)
+        rows = np.flatnonzero((differs & ~np.isnan(step.se)).any(axis=0))
+        others = np.sum(self.plain, axis=1) - carriers[rows].sum(axis=1)
+        firth, crude = _class_estimates(np.concatenate([others[:, None], carriers[rows]], axis=1))
+        if minor is not None and minor.shape[1] > _FEW_CARRIERS:
+            few = np.flatnonzero(carriers[rows, :, 0].sum(axis=1) < _FEW_CARRIERS)
+            firth.beta[0, few], firth.se[0, few] = self._by_carrier(minor[rows[few]])
+        # The classes know nothing of the covariates, which the one step does.
+        beta, se = step.beta[:, rows], step.se[:, rows]
+        widening, trust = se / crude.se, np.minimum(firth.se / crude.se, 1) ** 2
+        adjusted = widening**2 * (firth.beta - trust * crude.beta) + trust * beta
+        adjusted[1] = firth.beta[1] + trust[1] * (beta[1] - crude.beta[1])
+        step.beta[:, rows] = np.where(
+            np.abs(adjusted - beta) > _NEGLIGIBLE * firth.se, adjusted, beta
+        )
+        step.se[:, rows] = firth.se * widening
+        return step
+
+    def _by_carrier(self, minor: np.ndarray) -> np.ndarray:
+        most = np.argpartition(-minor, _FEW_CARRIERS, axis=1)[:, :_FEW_CARRIERS]
+        own = np.stack([column[most] for column in self.plain], axis=2)
+        others = np.sum(self.plain, axis=1) - own.sum(axis=1)
+        copies = np.c_[np.zeros(len(minor)), np.take_along_axis(minor, most, axis=1)]
+        return _firth_lines(_Classes.of(np.concatenate([others[:, None], own], axis=1)), copies)
+
+
+class _Classes(NamedTuple):
+    """[variant, class]. One of mixed risks answers a shift in its logits only by `damping`."""
+
+    size: np.ndarray
+    cases: np.ndarray
+    expected: np.ndarray
+    variance: np.ndarray
+    logit: np.ndarray
+    damping: np.ndarray
+
+    @classmethod
+    def of(cls, sums: np.ndarray) -> "_Classes":
+        size, cases, expected, variance = np.maximum(sums, 0).transpose(2, 0, 1)
+        variance = np.maximum(variance, 1e-12)
+        share = np.clip(expected / _nonzero(size), 1e-9, 1 - 1e-9)
+        damping = np.clip(variance / (_nonzero(size) * share * (1 - share)), 0.05, 2)
+        return cls(size, np.minimum(cases, size), expected, variance, special.logit(share), damping)
+
+
+def _firth_lines(classes: _Classes, copies: np.ndarray) -> np.ndarray:
+    parts = np.broadcast_arrays(classes.size, classes.cases, classes.logit, classes.damping, copies)
+    firth_slopes(np.stack(parts, axis=2), lines := np.empty((2, len(classes.size))))
+    return lines
+
+
+def _class_estimates(sums: np.ndarray) -> tuple[_Estimates, _Estimates]:
+    """Firth's estimates and those of one step, from [variant, copies, sums of `plain`]."""
+    size, cases, expected, variance, logit, damping = classes = _Classes.of(sums)
+    line, risk = _firth_lines(classes, np.arange(3.0)), (cases + 0.5) / (size + 1)
+    departure = (special.logit(risk) - logit) / damping @ _DEPARTURE
+    error = np.sqrt(1 / (_nonzero(size) * risk * (1 - risk) * damping) @ _DEPARTURE**2)
+    copies = np.arange(3) - (variance @ np.arange(3) / variance.sum(axis=1))[:, None]
+    information, excess = np.sum(variance * copies**2, axis=1), cases - expected
+    crude = _Estimates(
+        np.array([np.sum(excess * copies, axis=1) / information, excess / variance @ _DEPARTURE]),
+        np.array([information**-0.5, np.sqrt(1 / variance @ _DEPARTURE**2)]),
+    )
+    return _Estimates(np.array([line[0], departure]), np.array([line[1], error])), crude
+
+
+def _nonzero(values: np.ndarray) -> np.ndarray:
+    return np.maximum(values, 1e-9)
+
+
+def _is_large(
+    estimates: _Estimates, deviate: np.ndarray, per_unit: np.ndarray | float = 1.0
+) -> np.ndarray:
+    line = (deviate**2 > _HIT) & (np.abs(estimates.beta[0] * per_unit) > _LARGE)
+    beta, se = estimates.beta[1:], estimates.se[1:]
+    return np.vstack([line, (beta**2 > _HIT * se**2) & (np.abs(beta) > _LARGE)])
+
+
+def _statistics(fit: Fit, estimates: _Estimates, deviate: np.ndarray) -> Statistics:
+    (beta, *departure), (se, *error) = estimates.beta, estimates.se
+    tested = np.where(np.isnan(se), np.nan, 1.0)
+    # The SE that gives the p-value back, as meta-analyses assume. Near zero that is no SE.
+    back = np.abs(beta) / np.maximum(np.abs(deviate), 1e-300)
+    return {
+        "BETA_LIN": beta,
+        "SE_LIN": np.where(
+            np.abs(deviate) > 2,
+            np.maximum(back, se / 4),
+            np.clip(back, se / _SE_RANGE, se * _SE_RANGE),
+        ),
+        "F_LIN": fit.components[0] ** 2 * tested,
+        "LOG_P_LIN": np.log(2) + special.log_ndtr(-np.abs(deviate)) * tested,
+        **dict(zip(("BETA_DOM", "SE_DOM"), (*departure, *error))),
+    }

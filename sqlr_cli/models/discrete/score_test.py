@@ -1,0 +1,169 @@
+"""SQLR's fits for a discrete trait: score tests, level by level.
+
+A fit's components are standardised scores, whose squares add up to chi-square statistics. Where
+few events bear on a score its tail is not normal, and `score_tails.py` corrects it.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from sqlr_cli.algebra.basis import frame_of
+from sqlr_cli.algebra.design import Design, Fit, fit_columns
+from sqlr_cli.algebra.levels import GENOTYPE, Levels, best_level, log_p_curved
+from sqlr_cli.algebra.sieves import Columns
+from sqlr_cli.models.continuous.curvature import fitted_lines
+from sqlr_cli.models.continuous.spread import OwnScale
+from sqlr_cli.models.discrete import score_tails
+from sqlr_cli.models.discrete.score_laws import ScoreLaws
+
+_NU = 1e8  # with so many residual df, a level's Beta law is the chi-square law
+_MIN_EVENTS = 0.5  # that a curve needs to expect
+_IN_REACH = np.log(1e5)  # or else it needs so many samples that it could reach this -log p
+_NOTABLE = np.log(0.05)  # a larger p-value keeps its normal tail
+_STRONG = 0.05  # the noncentrality that the link can lend to a curve
+_STEP = 5.9  # in log odds: one allele takes the risk from under 5% to over 95%
+
+
+class ScoreModel(Protocol):
+    @property
+    def design(self) -> Design:
+        """Least squares whose components are the standardised efficient scores."""
+
+    @property
+    def laws(self) -> ScoreLaws: ...
+
+    def with_line(self, used: np.ndarray, line: np.ndarray) -> tuple["ScoreModel", float]:
+        """The model of the `used` samples with one more term, and its slope in log odds."""
+
+
+@dataclass(frozen=True)
+class ScoreTest:
+    """With `own`, a curve must show on the trait's own scale as well as on the model's."""
+
+    model: ScoreModel
+    own: OwnScale | None = None
+
+    @property
+    def design(self) -> Design:
+        return self.model.design
+
+    def from_sums(self, fit: Fit) -> tuple[Fit, np.ndarray]:
+        laws = self.model.laws
+        events = genotype_events(laws, fit, np.ones(1))
+        fit = _supported(fit, _reaches(laws, events))
+        redo = score_tails.has_far_level(fit, events) | self._has_strong_line(fit, 1)
+        return _as_chi_square(fit, laws), redo
+
+    def from_columns(self, columns: Columns, levels: Levels) -> tuple[Fit, Fit]:
+        scored, curved = _corrected_fits(self.model, columns, levels)
+        strong = self._has_strong_line(scored, levels.lines)
+        scored, curved = (_as_chi_square(fit, self.model.laws) for fit in (scored, curved))
+        for row in np.flatnonzero(strong).tolist():
+            if beside := self._curves_beside_line(columns.take([row]), levels):
+                curved.table[:, [row]] = beside.table
+        return scored, curved
+
+    def likelihood_ratio(self, fit: Fit, n: np.ndarray, share: np.ndarray) -> np.ndarray:
+        return share * (fit.residual_ss + np.sum(fit.components**2, axis=0))
+
+    def _has_strong_line(self, fit: Fit, lines: int) -> np.ndarray:
+        squares = np.sum(fit.components[:lines] ** 2, axis=0) - 2 * (lines - 1)
+        events = len(self.design.residual) / max(self.model.laws.samples_per_event, 4)
+        return (squares**2 > 4 * _STRONG * events) & (squares > 9) & fit.pivots[lines:].any(axis=0)
+
+    def _curves_beside_line(self, columns: Columns, levels: Levels) -> Fit | None:
+        """The curves' fit when the line is fitted too, since a strong one bends the risk.
+
+        None for a genotype's line that is a step, as a fully penetrant recessive makes it.
+        """
+        used, line = columns.present()[0], fitted_lines(self.design, columns, levels)[0]
+        model, slope = self.model.with_line(used, line[used])
+        if columns.dosages is not None and abs(slope / columns.unit[0]) > _STEP:
+            return None
+        dosages = None if columns.dosages is None else columns.dosages[:, used]
+        among = Columns(
+            columns.values[:, :, used], columns.missing.nowhere(1), columns.unit, columns.n, dosages
+        )
+        fit = _as_chi_square(_corrected_fits(model, among, levels)[1], model.laws)
+        if self.own is None:
+            return fit
+        own = self.own.fit(columns, levels.lines)
+        return own if log_p_curved(own, levels) > log_p_curved(fit, levels) else fit
+
+
+def _corrected_fits(model: ScoreModel, columns: Columns, levels: Levels) -> tuple[Fit, Fit]:
+    """For P and for P_NONLIN, with the far scores replaced by the deviates of their tails."""
+    design, laws = model.design, model.laws
+    fit = fit_columns(design, columns.values, columns.missing)
+    dosages = columns.dosages if levels == GENOTYPE else None
+    if dosages is None:
+        events = column_events(laws, columns.values)
+        scored = _supported(fit, events >= _MIN_EVENTS)
+    else:
+        events = genotype_events(laws, fit, columns.unit)
+        scored = _supported(fit, _reaches(laws, events))
+    curved = Fit(scored.table.copy())
+    for_p = for_curves = score_tails.has_far_level(scored, events)
+    if dosages is None and for_p.any():  # among many columns, one is often far by chance
+        normal = _as_chi_square(scored, laws)
+        for_p = for_p & (best_level(normal, levels).log_p < _NOTABLE)
+        for_curves = for_curves & (log_p_curved(normal, levels) < _NOTABLE)
+    for row in np.flatnonzero(for_p | for_curves):
+        kept, scores = scored.pivots[:, [row]] > 0, scored.components[:, row].copy()
+        frame = frame_of(design.basis, design.weigh(columns.values[row] * kept))
+        if for_curves[row]:
+            curved.components[:, row] = score_tails.curves(laws, frame, scores, levels)
+        if dosages is not None:
+            homozygous = design.weigh(_homozygous(dosages[row]))
+            scored.components[:, row] = score_tails.by_genotype(laws, frame, scores, homozygous)
+        elif for_p[row]:
+            scored.components[:, row] = score_tails.by_level(laws, frame, scores, levels.ends)
+    return scored, curved
+
+
+def _homozygous(dosages: np.ndarray) -> np.ndarray:
+    minor = dosages if np.nanmean(dosages) <= 1 else 2 - dosages
+    return np.nan_to_num(np.maximum(minor - 1, 0))
+
+
+def genotype_events(laws: ScoreLaws, fit: Fit, unit: np.ndarray) -> np.ndarray:
+    """For each column, about how many events bear on its score: cases, if they are few."""
+    squares = (fit.pivots * [unit, np.full(len(unit), 0.5)]) ** 2
+    return squares / (laws.variances.mean() * laws.samples_per_event)
+
+
+def column_events(laws: ScoreLaws, columns: np.ndarray) -> np.ndarray:
+    """The same for any columns, which share the events with those before them."""
+    squares = columns**2
+    second, fourth = (power @ laws.variances for power in (squares, squares**2))
+    sharing = np.arange(1, columns.shape[1] + 1)[:, None]
+    per_event = laws.variances.mean() * laws.samples_per_event
+    return (second**2 / np.maximum(fourth, 1e-300)).T / sharing / per_event
+
+
+def _reaches(laws: ScoreLaws, events: np.ndarray) -> np.ndarray:
+    """Whether a class could give a small p-value. This must not look at the trait in it."""
+    surprise = laws.samples_per_event * np.log(max(laws.samples_per_event, 1))
+    return (events >= _MIN_EVENTS) | (events * surprise >= _IN_REACH)
+
+
+def _supported(fit: Fit, supported: np.ndarray) -> Fit:
+    """Without the later columns that are not supported."""
+    kept = Fit(fit.table.copy())
+    for part in (kept.pivots, kept.components):
+        part[1:] *= supported[1:]
+    return kept
+
+
+def _as_chi_square(fit: Fit, laws: ScoreLaws) -> Fit:
+    """With the df under which a level's Beta law is that of its scores' squares."""
+    testable = (fit.nu >= 2) & (fit.residual_ss > 0)
+    nu = np.minimum(fit.nu / max(laws.freedom, 1 / _NU), _NU)
+    limit = Fit(fit.table.copy())
+    limit.components[:] *= testable
+    left = np.maximum(nu - np.sum(fit.components**2, axis=0), nu / 2)
+    limit.residual_ss[:] = left * testable
+    limit.nu[:] = np.where(fit.nu >= 2, nu, fit.nu)
+    return limit

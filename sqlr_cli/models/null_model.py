@@ -1,0 +1,145 @@
+"""A trait's null model, of whatever kind, and the choice of that kind."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+from msgspec.structs import replace
+
+from sqlr_cli.algebra.basis import standardise
+from sqlr_cli.algebra.design import Design, Fit
+from sqlr_cli.algebra.genotype_sieve import Statistics, Summands, Summed
+from sqlr_cli.algebra.growth import GrowingBasis
+from sqlr_cli.algebra.levels import Levels
+from sqlr_cli.algebra.sieves import Columns
+from sqlr_cli.algebra.terms import Covariate
+from sqlr_cli.messages.errors import InputError
+from sqlr_cli.models.continuous.curvature import NormalTest
+from sqlr_cli.models.continuous.f_test import FTest
+from sqlr_cli.models.continuous.normal import fit_normal, fit_raw, whitened
+from sqlr_cli.models.description import ModelSummary
+from sqlr_cli.models.discrete.log_odds import LogOddsTest
+from sqlr_cli.models.discrete.logistic import fit_logistic, grow_logistic
+from sqlr_cli.models.discrete.ordered import fit_ordered
+from sqlr_cli.models.discrete.score_test import ScoreTest
+from sqlr_cli.models.discrete.strata import small_strata
+from sqlr_cli.models.kinship import Kinship
+from sqlr_cli.models.ties import Ties
+
+
+class LinearTest(Protocol):
+    """Gives the `_LIN` and `_DOM` columns, for one unit of the line."""
+
+    @property
+    def design(self) -> Design: ...
+
+    @property
+    def plain(self) -> Sequence[np.ndarray]:
+        """Columns whose sums over a genotype's classes it needs."""
+
+    def from_sums(self, summed: Summed) -> tuple[Statistics, np.ndarray]:
+        """Also marks the variants that must be redone from their columns."""
+
+    def from_columns(self, columns: Columns) -> Statistics: ...
+
+    def fit_lines(self, lines: Columns) -> Fit:
+        """Several lines together, as a fit whose F-test is this test."""
+
+
+class SieveTest(Protocol):
+    """Gives the fits behind P and P_NONLIN."""
+
+    @property
+    def design(self) -> Design: ...
+
+    def from_sums(self, fit: Fit) -> tuple[Fit, np.ndarray]:
+        """One fit for both, and marks for the variants that must be redone from their columns."""
+
+    def from_columns(self, columns: Columns, levels: Levels) -> tuple[Fit, Fit]: ...
+
+    def likelihood_ratio(self, fit: Fit, n: np.ndarray, share: np.ndarray) -> np.ndarray:
+        """Of a level that explains this share."""
+
+
+@dataclass(frozen=True)
+class NullModel:
+    """`most_columns` is how many covariates and features together the samples can support.
+
+    `counted` names result columns, each with the marks of the samples that it counts.
+    """
+
+    linear: LinearTest
+    sqlr: SieveTest
+    summary: ModelSummary
+    most_columns: int
+    counted: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def summands(self) -> Summands:
+        first, second = self.linear.design, self.sqlr.design
+        return Summands([first] if first is second else [first, second], self.linear.plain)
+
+    @property
+    def is_whitened(self) -> bool:
+        return self.linear.design.whitening is not None
+
+
+class Outcome(Protocol):
+    """A trait's values, with what else its model needs but the columns of its mean."""
+
+    def fit(self, basis: np.ndarray, start: GrowingBasis) -> NullModel:
+        """`basis` is the linear test's null model, and SQLR's grows from `start`."""
+
+
+@dataclass(frozen=True)
+class Quantity:
+    values: np.ndarray
+    raw_residuals: bool = False
+    kinship: Kinship | None = None
+
+    def fit(self, basis: np.ndarray, start: GrowingBasis) -> NullModel:
+        y = standardise(self.values)
+        design, heritability = whitened(basis, y, self.kinship)
+        if design.total < 1e-12 * len(y):
+            raise InputError(
+                "The covariates determine the trait exactly. Drop the one that copies it."
+            )
+        sqlr, summary = self._sieve_test(y, start)
+        kind = "linear" if self.kinship is None else "mixed"
+        linear = FTest(design, float(np.ptp(self.values) / np.ptp(y)))
+        return NullModel(
+            linear, sqlr, replace(summary, kind=kind, heritability=heritability), len(y) // 2
+        )
+
+    def _sieve_test(self, y: np.ndarray, start: GrowingBasis) -> tuple[SieveTest, ModelSummary]:
+        if self.raw_residuals:
+            model = fit_raw(y, start.copy(), self.kinship)
+        elif (ties := Ties(self.values)).are_heavy:
+            ordered, summary = fit_ordered(ties, start, self.kinship)
+            return ScoreTest(ordered, ordered.on_own_scale(y)), summary
+        else:
+            model = fit_normal(y, ties, start, self.kinship)
+        return NormalTest(model), model.summary
+
+
+@dataclass(frozen=True)
+class CaseControl:
+    """A factor among the `covariates` may hold matched sets."""
+
+    cases: np.ndarray
+    covariates: Sequence[Covariate]
+
+    def fit(self, basis: np.ndarray, start: GrowingBasis) -> NullModel:
+        cases = self.cases
+        factor, strata = small_strata(self.covariates, cases) or ("", None)
+        first = linear = fit_logistic(cases, basis, strata)
+        if len(start.basis) > len(basis):
+            first = fit_logistic(cases, start.basis, strata)
+        grown, names = grow_logistic(first, start)
+        scale = f"log odds, within {len(strata):,} strata of {factor}" if strata else "log odds"
+        summary = ModelSummary(kind="logistic", scale=scale, mean_terms=names)
+        most = len(strata or ()) + int(min(cases.sum(), len(cases) - cases.sum()))
+        return NullModel(
+            LogOddsTest(linear), ScoreTest(grown), summary, most, {"N_CASES": cases == 1}
+        )

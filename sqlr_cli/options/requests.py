@@ -1,0 +1,45 @@
+"""Each command's options together, checked before any work starts."""
+
+from dataclasses import dataclass
+
+from sqlr_cli.messages.errors import InputError
+from sqlr_cli.options.inputs import Inputs
+from sqlr_cli.options.kinds import IN_MEMORY, flag
+from sqlr_cli.options.methods import LOCO, Method, Screening, Training
+from sqlr_cli.options.running import Cluster, Output, Running, ScanOutput, ScreenOutput
+
+NOT_TOGETHER = {
+    ("sets", "given_others"): "one tests features together, and the other each apart",
+    ("sets", "train"): "the network tests one feature",
+    ("train", "kinship"): "the network and its permutations take the samples as unrelated",
+    ("train", "shard"): "the best features are known only after the merge",
+    ("loco_predictions", "kinship"): "each allows for the same relatives",
+    ("loco_predictions", "expr"): "a matrix's features have no chromosome to leave out",
+}
+
+
+@dataclass(kw_only=True, eq=False)
+class ScanRequest(Inputs, Method, Training, Running, Cluster, ScanOutput):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = self.given()
+        for (first, second), reason in NOT_TOGETHER.items():
+            if first in given and second in given:
+                raise InputError(f"{flag(first)} cannot be combined with {flag(second)}: {reason}.")
+        if self.kinship == LOCO and "expr" in given:
+            raise InputError("--kinship loco needs genotypes. With --expr, give --kinship FILE.")
+        for name in self.given(Cluster) if self.out in (None, "-") else ():
+            raise InputError(f"{flag(name)} needs --out FILE.")
+        if IN_MEMORY in (given.get("expr"), given.get("genotypes"), given.get("sets")):
+            for name in given.keys() & {"shard", "resume"}:
+                raise InputError(f"{flag(name)} needs features and sets that are in files.")
+
+
+@dataclass(kw_only=True, eq=False)
+class ScreenRequest(Inputs, Screening, Running, ScreenOutput):
+    pass
+
+
+@dataclass(kw_only=True, eq=False)
+class MergeRequest(Running, Output):
+    pass

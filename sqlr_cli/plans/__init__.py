@@ -1,0 +1,1 @@
+"""Work as tasks, and what each task keeps."""

@@ -1,0 +1,134 @@
+"""The blocks and the tests of a scan, for the kind of test that was asked for."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic
+
+import numpy as np
+
+from sqlr_cli.association.adjustments import allow_for_relatives
+from sqlr_cli.association.feature_test import FeatureTest
+from sqlr_cli.association.fitters import Fitter
+from sqlr_cli.association.heterozygosity import Heterozygosity
+from sqlr_cli.association.joint_test import JointTest, hold_features
+from sqlr_cli.association.observed import thresholds_of
+from sqlr_cli.association.protocol import Test, UnitBlock
+from sqlr_cli.association.set_test import SetTest, set_blocks
+from sqlr_cli.association.trait_group import MOST_TRAITS, TraitGroup, grouped
+from sqlr_cli.cohort.cohort import Cohort
+from sqlr_cli.cohort.study import Study, no_features_error
+from sqlr_cli.execution.threads import map_in_order, thread_count
+from sqlr_cli.messages.errors import InputError
+from sqlr_cli.models.description import ModelSummary
+from sqlr_cli.options.methods import LOCO
+from sqlr_cli.options.requests import ScanRequest
+from sqlr_cli.plans.reducers import Reducer, reducer_for
+from sqlr_cli.plans.scan_plan import Outlet, ScanPlan, U
+from sqlr_cli.readers.lookup import Lookup
+from sqlr_cli.readers.source import Readable
+from sqlr_cli.results.columns import in_stored_order
+from sqlr_cli.results.record import Kind
+
+# So many features get a shape by chance, so that the top hits have one: in a table, and in a trait.
+_SHAPES_UNDER_NULL, _LEAST_SHAPES = 50, 4
+
+
+@dataclass(frozen=True)
+class ScanSetup(Generic[U]):
+    """`cohorts` and `main_models` go by the traits' numbers."""
+
+    blocks: list[UnitBlock[U]]
+    tests: Sequence[Test[U]]
+    outlets: list[Outlet]
+    reducer: Reducer
+    cohorts: list[Cohort]
+    main_models: list[ModelSummary]
+
+    def plan(self, folder: Path) -> ScanPlan[U]:
+        return ScanPlan(self.tests, self.outlets, self.reducer, folder)
+
+
+def kind_of(study: Study) -> Kind:
+    return "sets" if study.sets is not None else "matrix" if study.source.is_matrix else "genotypes"
+
+
+def set_up(study: Study, request: ScanRequest, tables: Sequence[range]) -> ScanSetup:
+    """`tables` hold the numbers of the traits that go into each result."""
+    _check_traits(study, request)
+    groups = _groups(study, request)
+    by_chance = max(_SHAPES_UNDER_NULL / len(tables[0]), _LEAST_SHAPES)
+    units = study.catalogue.size if study.sets is None else len(study.sets.names)
+    shape_below = 0.0 if request.given_others else math.log(by_chance / units)
+    blocks, tests = _blocks_and_tests(study, request, groups, shape_below)
+    mains = [m for _, m in sorted(x for g in groups for x in g.models().by_trait.items())]
+    outlets = []
+    for traits in tables:
+        counted = (name for trait in traits for name in mains[trait].counted)
+        outlets.append(Outlet(traits, in_stored_order({*tests[0].columns, *counted})))
+    reducer = reducer_for(request.pfilter, shape_below, kind_of(study), units * len(mains))
+    cohorts = [c for _, c in sorted((t, f.cohort) for g in groups for t, f in g.fitters.items())]
+    return ScanSetup(blocks, tests, outlets, reducer, cohorts, [model.summary for model in mains])
+
+
+def _check_traits(study: Study, request: ScanRequest) -> None:
+    for name in (cohort.trait.name for cohort in study.cohorts if cohort.trait.is_binary):
+        refusal = f"cannot be combined with a case/control trait, and {name} is one"
+        as_number = "test it as a number with --trait-type quantitative."
+        if request.raw_residuals:
+            raise InputError(f"--raw-residuals {refusal}: it is never scored. You may {as_number}")
+        if request.kinship:
+            raise InputError(
+                f"--kinship {refusal}: its mixed model is linear. You may use --loco-predictions, "
+                f"or {as_number}"
+            )
+
+
+def _groups(study: Study, request: ScanRequest) -> list[TraitGroup]:
+    width, is_genotype = len(study.source.samples), not study.source.is_matrix
+    allowed = allow_for_relatives(study, request)
+    measured = Heterozygosity(study) if is_genotype else None
+    fitters = [
+        Fitter(
+            cohort, width, study.genome, adjustment, request.raw_residuals,
+            measured.if_it_varies(cohort.positions) if measured else None,
+        )
+        for cohort, adjustment in allowed
+    ]  # fmt: skip
+    # Given the others, the features that pass and their models are each trait's own.
+    parts = grouped(fitters, 1 if request.given_others else MOST_TRAITS)
+    sums = is_genotype and study.sets is None and not request.given_others
+    each = map_in_order if len(parts) >= thread_count() else map  # or else each group's traits
+    return list(each(lambda part: TraitGroup(part, study.catalogue.chromosomes, sums), parts))
+
+
+def _blocks_and_tests(
+    study: Study, request: ScanRequest, groups: list[TraitGroup], shape_below: float
+) -> tuple[list[UnitBlock], Sequence[Test]]:
+    thresholds, is_genotype = thresholds_of(request), not study.source.is_matrix
+    if study.sets is not None:
+        sets = set_blocks(study, study.sets, _lookup(study), groups[0].by_chromosome)
+        return [*sets], [SetTest(group, is_genotype, thresholds, shape_below) for group in groups]
+    if request.given_others:
+        held = hold_features(study.catalogue)
+        return [*held], [JointTest(group, is_genotype, thresholds, held) for group in groups]
+    blocks = _by_chromosome(study) if request.kinship == LOCO else study.catalogue.blocks
+    return [*blocks], [FeatureTest(group, is_genotype, thresholds, shape_below) for group in groups]
+
+
+def _lookup(study: Study) -> Lookup:
+    if not len(lookup := Lookup(study.catalogue)):
+        raise no_features_error(study.catalogue.lost)
+    return lookup
+
+
+def _by_chromosome(study: Study) -> list[Readable]:
+    """A block for each stretch of one chromosome, so that its costly model is fitted once."""
+    lookup = _lookup(study)
+    names, codes = study.genome.canonical_column(lookup.labels["CHR"])
+    names, codes = np.unique(names[codes], return_inverse=True)
+    changes = np.flatnonzero(np.diff(codes)) + 1
+    if len(changes) >= 2 * len(names):  # unsorted, so a model must serve scattered variants
+        return [*lookup.pick([np.flatnonzero(codes == i) for i in range(len(names))])]
+    return [*lookup.pick(np.split(np.arange(len(codes)), changes))]

@@ -1,1 +1,0 @@
-"""The statistics. They see arrays only: no path, table or progress bar."""

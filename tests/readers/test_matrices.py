@@ -1,0 +1,153 @@
+"""Every layout of a matrix gives the plain one's result."""
+
+import csv
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sqlr_cli import InputError
+from sqlr_cli.readers.tabular import matrix, text
+from tests.helpers import assert_same, by_name
+
+
+def annotated(genes, **columns):
+    return pd.concat([pd.DataFrame(columns, genes.index), genes], axis=1)
+
+
+def tsv(frame, **options):
+    return frame.to_csv(sep="\t", **options)
+
+
+def gct_13(genes):
+    head, body = tsv(annotated(genes, entrez_number=7, symbol="x")).split("\n", 1)
+    about_samples = "dose\t-666\t-666" + "\t0.5" * genes.shape[1]
+    return f"#1.3\n{len(genes)}\t{genes.shape[1]}\t2\t1\n{head}\n{about_samples}\n{body}"
+
+
+def geo(genes):
+    accessions = "\t".join(f'"{name}"' for name in genes.columns)
+    table = tsv(genes.rename_axis("ID_REF"), quoting=csv.QUOTE_NONNUMERIC)
+    return (
+        f'!Series_title\t"A study, of sorts"\n\n!Sample_geo_accession\t{accessions}\n'
+        f"!series_matrix_table_begin\n{table}!series_matrix_table_end\n"
+    )
+
+
+def adni(genes):
+    n = genes.shape[1]
+    about = {"Phase": ["ADNI2"] * n, "Visit": ["v03"] * n, "SubjectID": list(genes.columns)}
+    about |= dict.fromkeys(["260/280", "260/230", "RIN", "Affy Plate", "Year"], ("2.05",) * n)
+    head = "".join(f"{name},,,{','.join(cells)},\n" for name, cells in about.items())
+    body = annotated(genes, a="LOC1", b="SYM").assign(about="[SYM] a gene, of sorts")
+    return f"{head}ProbeSet,LocusLink,Symbol{',' * (n + 1)}\n{body.to_csv(header=False)}"
+
+
+def qtl_bed(genes, **more):
+    place = {"#chr": 1, "start": 10, "end": 11, "id": genes.index, **more}
+    return tsv(annotated(genes, **place), index=False)
+
+
+LAYOUTS = {
+    "commas": (pd.DataFrame.to_csv, []),
+    "write.table": (lambda g: g.to_csv(sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC), []),
+    "write.csv": (lambda g: g.rename_axis("").to_csv(quoting=csv.QUOTE_NONNUMERIC), []),
+    "write.csv2": (lambda g: g.rename_axis("").to_csv(sep=";", decimal=","), []),
+    "row numbers": (lambda g: g.reset_index().to_csv(), []),
+    "row numbers with gaps": (lambda g: g.reset_index().set_axis(range(2, 26, 2)).to_csv(), ["COLUMN_1"]),
+    "Excel": (lambda g: "\ufeffA title,,\n\n" + g.to_csv(lineterminator=",\r\n") + ",,,\r\n", []),
+    "samples in rows": (lambda g: tsv(g.T), []),
+    "samples in rows, with FID": (lambda g: tsv(annotated(g.T, FID=g.columns, IID=g.columns, group="a"), index=False), []),
+    "samples in rows, by write.table": (lambda g: tsv(g.T, index_label=False), []),
+    "annotations on both sides": (lambda g: tsv(annotated(g, symbol="x", P="y").assign(note="z")), ["symbol", "P_INPUT", "note"]),
+    "a row that describes samples": (lambda g: tsv(g).replace("\n", "\ngroup" + "\tcase" * 150 + "\n", 1), []),
+    "GCT 1.2": (lambda g: "#1.2\n12\t150\n" + tsv(annotated(g, Description="na")), ["Description"]),
+    "GCT 1.3": (gct_13, ["entrez_number", "symbol"]),
+    "GEO": (geo, []),
+    "QTL BED": (qtl_bed, ["chr", "start", "end"]),
+    "QTLtools": (lambda g: qtl_bed(g, gid="G", strand="+"), ["chr", "start", "end", "gid", "strand"]),
+    "featureCounts": (lambda g: '# Program:featureCounts; Command:"featureCounts" "-a"\n' + tsv(annotated(g, Chr="1;1", Start="5;9", End="7;12", Strand="+;+", Length=7)), ["Chr", "Start", "End", "Strand", "Length"]),
+    "ADNI": (adni, ["LocusLink", "Symbol", "COLUMN_154"]),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_layout(study, layout):
+    write, annotations = LAYOUTS[layout]
+    study.traits = study.traits[1:-1]  # samples without a trait are no annotations
+    study.genes.iloc[1, 5] = np.nan
+    results = study.scan(expr=study.save("matrix.txt", write(study.genes)))
+    assert_same(study.scan(expr=study.matrix()), results)
+    assert list(results.columns[2 : results.columns.get_loc("N")]) == annotations
+    assert results.attrs["record"]["samples"]["lost"] == {"not in the trait table": 2}
+
+
+@pytest.mark.parametrize("layout", ["write.csv", "samples in rows", "GEO", "ADNI"])
+def test_a_compressed_file_of_many_chunks(study, layout, monkeypatch):
+    study.genes = pd.concat([study.genes.add_suffix(f"_{i}", axis=0) for i in range(8)])
+    expected = study.scan(expr=study.matrix())
+    monkeypatch.setattr(text, "_CHUNK_CHARACTERS", 3000)
+    zipped = gzip.compress(LAYOUTS[layout][0](study.genes).encode())
+    assert_same(expected, study.scan(expr=study.save("matrix.gz", zipped)))
+
+
+def test_names_may_repeat_and_minus_nine_is_a_value(study):
+    study.genes.index = ["same"] * 12
+    study.genes.iloc[:, 0] = -9
+    results = study.scan(expr=study.matrix())
+    assert list(results.FEATURE) == ["same"] * 12
+    assert (results.N == 150).all()
+
+
+def test_numbered_samples_and_features_are_ambiguous(study):
+    expected = study.scan(expr=study.genes[:12], keep=study.ids[:30], covar=None)
+    pheno = pd.DataFrame({"IID": range(1, 31), "Y": study.traits.Y[:30]})
+    path = study.save(
+        "m.tsv", tsv(pd.DataFrame(study.genes.values[:, :30], range(1, 13), range(1, 31)))
+    )
+    with pytest.raises(InputError, match="--expr-samples"):
+        study.scan(expr=path, pheno=pheno, covar=None)
+    results = study.scan(expr=path, pheno=pheno, covar=None, expr_samples="columns")
+    np.testing.assert_allclose(results.MLOG10P, expected.MLOG10P)
+
+
+def test_text_among_a_features_values_is_named_in_either_kind_of_table(study):
+    table = study.genes.T.astype(object)
+    table.iloc[:15, 2] = "<LOD"
+    for expr in (table, study.save("rows.tsv", tsv(table))):
+        with pytest.raises(InputError, match="<LOD"):
+            study.scan(expr=expr)
+    assert_same(study.scan(expr=study.genes), study.scan(expr=study.genes.T.astype(object)))
+
+
+def test_raw_counts_get_a_notice(study, caplog):
+    study.genes = (study.genes * 50).round()
+    study.scan(expr=study.matrix())
+    assert "raw counts" in caplog.text
+
+
+def test_an_infinite_value_costs_one_feature(study):
+    study.genes.iloc[0, 0] = -np.inf
+    assert list(by_name(study.scan(expr=study.matrix())).STATUS[:2]) == ["not_finite", "ok"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda g: tsv(g.astype(object).mask(g == g.iloc[3, 7], "low")), "line 5, column p007: 'low'"),
+        (lambda g: tsv(g.rename(columns={"p001": "p000"})), "has the ID 'p000' twice"),
+        (lambda g: "#1.2\n13\t150\n" + tsv(annotated(g, Description="x")), "states 13 rows"),
+        (lambda g: geo(g[:0]), "no rows of values"),
+        (lambda g: tsv(g)[:-50], "line 13: expected 151 fields"),
+    ],
+)  # fmt: skip
+def test_damage_is_named(study, damage, message):
+    with pytest.raises(InputError, match=message):
+        study.scan(expr=study.save("matrix.txt", damage(study.genes)))
+
+
+def test_a_matrix_past_the_limit_is_refused(study, monkeypatch):
+    monkeypatch.setattr(matrix, "MAX_VALUES", 1000)
+    with pytest.raises(InputError, match="more than 1,000 values"):
+        study.scan(expr=study.matrix())
