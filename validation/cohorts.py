@@ -1,6 +1,5 @@
 """Made-up cohorts, scanned as a user would scan them."""
 
-import logging
 import os
 import tempfile
 from pathlib import Path
@@ -46,7 +45,6 @@ def scan(traits, covariates=None, *, calls=None, dosages=None, values=None, run=
 
     `chromosomes` and `sex` are the .bed's, and `kinship` may be a matrix.
     """
-    logging.getLogger("sqlr").setLevel(logging.ERROR)
     traits = {f"y{i}": y for i, y in enumerate(np.atleast_2d(traits))}
     options |= {"pheno": table(traits), "pheno_name": list(traits), "threads": 1, "quiet": True}
     if len(traits) > 1:  # one table costs less than one for each

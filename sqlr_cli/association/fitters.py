@@ -15,6 +15,7 @@ from sqlr_cli.association.curves import Shape, describe_shape
 from sqlr_cli.association.scanner import Scanner
 from sqlr_cli.cohort.cohort import MIN_GROUP, Cohort
 from sqlr_cli.cohort.contexts import Context, context_for
+from sqlr_cli.messages.errors import InputError
 from sqlr_cli.models.description import ModelSummary
 from sqlr_cli.models.null_model import CaseControl, Outcome, Quantity
 from sqlr_cli.readers.chromosomes import Genome
@@ -94,7 +95,10 @@ class Fitter:
         cohort, view, note = context.cohort, self.view(context), context.note
         if not cohort.is_testable:
             return TraitModel(cohort, view, None, ModelSummary(samples=len(cohort), note=note))
-        model = self.outcome(cohort, name).fit(cohort.adjusted[0], start or self.start(cohort))
+        try:
+            model = self.outcome(cohort, name).fit(cohort.adjusted[0], start or self.start(cohort))
+        except InputError as error:
+            raise InputError(f"{cohort.trait.name}: {error}") from error
         terms = [c.name for c in self.hidden_covariates(cohort)] + model.summary.mean_terms
         summary = replace(model.summary, samples=len(cohort), note=note, mean_terms=terms)
         return TraitModel(cohort, view, Scanner(model, view, context.line_only), summary)

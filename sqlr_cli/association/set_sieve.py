@@ -7,10 +7,11 @@ products of its leading components.
 
 import dataclasses
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from sqlr_cli.algebra.basis import project_off, standardise
+from sqlr_cli.algebra.basis import frame_of, orthonormalise, project_off, standardise
 from sqlr_cli.algebra.design import Fit
 from sqlr_cli.algebra.levels import Levels, best_level, joint_f_test, log_p_curved
 from sqlr_cli.algebra.sieves import CONTINUOUS_SIEVE, DOSAGE_SIEVE, Columns
@@ -28,8 +29,15 @@ _STATISTICS = ("LR", "DF", "LOG_P", "LOG_P_NONLIN", "F_LIN", "LOG_P_LIN")
 _DOSAGES, _VALUES = (dataclasses.replace(s, imputes=True) for s in (DOSAGE_SIEVE, CONTINUOUS_SIEVE))
 
 
-def feature_columns(values: np.ndarray, is_genotype: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each feature's line and first curve. Where it is missing, they take their means."""
+class Members(NamedTuple):
+    """Each feature's line and first curve. Where it is `absent`, they take their means."""
+
+    lines: np.ndarray
+    curves: np.ndarray | None
+    absent: np.ndarray
+
+
+def feature_columns(values: np.ndarray, is_genotype: bool) -> Members:
     if not is_genotype:
         values = np.where(np.isinf(values), np.nan, values)
     columns = (_DOSAGES if is_genotype else _VALUES).columns(values)
@@ -37,8 +45,8 @@ def feature_columns(values: np.ndarray, is_genotype: bool) -> tuple[np.ndarray, 
     curves[columns.unit == 0] = 0
     # Allele counts share a unit, and common variants count for more, as in SKAT's linear kernel.
     if is_genotype:
-        return np.multiply(lines, columns.unit[:, None], aligned_empty(lines.shape, float)), curves
-    return standardise(lines), curves
+        lines = np.multiply(lines, columns.unit[:, None], aligned_empty(lines.shape, float))
+    return Members(lines if is_genotype else standardise(lines), curves, np.isnan(values))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,14 +60,14 @@ class SetFit:
     whole_ratio: float
 
 
-def fit_set(model: NullModel, lines: np.ndarray, curves: np.ndarray | None) -> SetFit | None:
-    """Without `curves`, only the lines are fitted. None if they are all constant."""
-    n = lines.shape[1]
+def fit_set(model: NullModel, members: Members) -> SetFit | None:
+    """Without curves, only the lines are fitted. None if they are all constant."""
+    n = members.lines.shape[1]
     most = max(1, min(_MAX_COLUMNS, (n - model.sqlr.design.rank) // 4))
-    rotation, variances = _principal_axes(lines, most)
+    rotation, variances = _principal_axes(members.lines, most)
     if not len(rotation):
         return None
-    columns, levels = _sieve(lines, rotation, variances, curves, most)
+    columns, levels = _sieve(members, rotation, variances, most)
     scored, curved = model.sqlr.from_columns(Columns.whole(columns), levels)
     linear = model.linear.fit_lines(Columns.whole(columns[:, : levels.lines]))
     whole_ratio = model.sqlr.likelihood_ratio(scored, np.array([n]), np.ones(1))
@@ -105,13 +113,9 @@ def _principal_axes(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray
 
 
 def _sieve(
-    lines: np.ndarray,
-    rotation: np.ndarray,
-    variances: np.ndarray,
-    curves: np.ndarray | None,
-    most: int,
+    members: Members, rotation: np.ndarray, variances: np.ndarray, most: int
 ) -> tuple[np.ndarray, Levels]:
-    rank = len(rotation)
+    (lines, curves, absent), rank = members, len(rotation)
     leading = int(np.searchsorted(np.cumsum(variances), _LEADING_SHARE * variances.sum())) + 1
     if curves is None:
         return (rotation @ lines)[None], _merged([1, leading, rank, rank, rank], rank)
@@ -126,7 +130,23 @@ def _sieve(
     for index in range(count):
         np.multiply(components[: index + 1], components[index], out=columns[0, at : at + index + 1])
         at += index + 1
+    if count and absent.any():
+        # A mean in place of a value shrinks its products, which would then test the call rate.
+        known = np.vstack(
+            [np.ones(lines.shape[1]), columns[0, :start], _gaps(rotation[:count], absent)]
+        )
+        columns[0, start:] = frame_of(
+            orthonormalise(orthonormalise(known)[0])[0], columns[0, start:]
+        )
     return columns, _merged([1, leading, rank, start, at], rank)
+
+
+def _gaps(rotation: np.ndarray, absent: np.ndarray) -> np.ndarray:
+    """Rows that nearly span what the gaps do to the mean of these components' products."""
+    first, second = np.triu_indices(len(rotation))
+    count, lost = absent.sum(axis=0), rotation @ absent
+    shares = (rotation[first] * rotation[second]) @ absent
+    return np.vstack([count > 0, count, count**2, lost, shares, lost[first] * lost[second]])
 
 
 def _merged(ends: list[int], lines: int) -> Levels:

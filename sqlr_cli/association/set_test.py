@@ -15,7 +15,7 @@ from sqlr_cli.algebra.view import SampleView
 from sqlr_cli.association.fitters import TraitModel
 from sqlr_cli.association.observed import observe
 from sqlr_cli.association.protocol import OF_EVERY_TEST, Ledger, Tested
-from sqlr_cli.association.set_sieve import SetFit, feature_columns, fit_set, test_sets
+from sqlr_cli.association.set_sieve import Members, SetFit, feature_columns, fit_set, test_sets
 from sqlr_cli.association.trait_group import TraitGroup
 from sqlr_cli.cohort.study import Study
 from sqlr_cli.messages.errors import InputError
@@ -30,8 +30,6 @@ MAX_SET_VALUES = 200_000_000  # features x samples
 MAX_SET_SIZE = 10_000
 _VALUES_PER_TASK = 1 << 25
 _MIN_TASKS = 16
-
-_Columns = tuple[np.ndarray, np.ndarray] | None  # a set's lines and curves, if it has features
 
 
 @dataclass(frozen=True)
@@ -142,7 +140,9 @@ class SetTest:
                 places |= {row: _Place(name, number, at[row]) for row in rows}
         return places
 
-    def _columns(self, features: list[Batch], places: list[_Place], view: SampleView) -> _Columns:
+    def _columns(
+        self, features: list[Batch], places: list[_Place], view: SampleView
+    ) -> Members | None:
         if not places or not len(view):
             return None
         rows: dict[int, list[int]] = {}
@@ -160,7 +160,7 @@ class _SetFits:
         self._counts = {"SIZE": np.array(sizes), "N": np.full(len(sizes), np.nan)}
         self.diploid: dict[int, SetFit | None] = {}
 
-    def add(self, index: int, model: TraitModel, columns: _Columns) -> None:
+    def add(self, index: int, model: TraitModel, columns: Members | None) -> None:
         if columns and model.scanner:
             self._fits[index] = _fit(model, columns)
             for name, view in {"N": model.view, **model.counted}.items():
@@ -175,8 +175,8 @@ class _SetFits:
         return statistics | {KEY: sort_key(statistics[KEY])}
 
 
-def _fit(model: TraitModel, columns: _Columns) -> SetFit | None:
+def _fit(model: TraitModel, columns: Members | None) -> SetFit | None:
     if columns is None or model.scanner is None:
         return None
-    lines, curves = columns
-    return fit_set(model.scanner.model, lines, None if model.scanner.line_only else curves)
+    members = columns._replace(curves=None) if model.scanner.line_only else columns
+    return fit_set(model.scanner.model, members)

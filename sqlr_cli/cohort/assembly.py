@@ -10,16 +10,17 @@ import numpy as np
 from sqlr_cli.algebra.filtering import passing_rows
 from sqlr_cli.algebra.scores import doubled_ranks, score_of_doubled_rank
 from sqlr_cli.algebra.terms import Covariate
-from sqlr_cli.cohort.coding import MAX_COVARIATE_COLUMNS, code_covariate, code_trait
+from sqlr_cli.cohort.coding import MAX_COVARIATE_COLUMNS, can_be_a_trait, code_covariate, code_trait
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.matching import check_overlap
-from sqlr_cli.cohort.sheets import Sheet, is_categorical, read_sample_list
+from sqlr_cli.cohort.sheets import Sheet, is_categorical, read_sample_list, wants_all
 from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.messages.errors import InputError
-from sqlr_cli.messages.wording import describe_losses
+from sqlr_cli.messages.wording import describe_losses, listing
 from sqlr_cli.options.inputs import Phenotypes
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.source import Source
+from sqlr_cli.readers.tabular.tables import Table
 
 log = logging.getLogger("sqlr")
 
@@ -45,11 +46,24 @@ def assemble(
     ]
     covariates = list(map_in_order(lambda column: code_covariate(*column), columns))
     covariates += conditions(positions)
-    sex = np.zeros(len(positions), int)
+    sex, names = np.zeros(len(positions), int), sheets[0].traits
+    if wants_all(options, tables[0]):
+        names = _usable(tables[0], names, options, passed_over)
     return [
         _finish(Cohort(trait, tuple(covariates), positions, tables[0].samples, sex, lost), options)
-        for trait in (code_trait(tables[0], name, options) for name in sheets[0].traits)
+        for trait in (code_trait(tables[0], name, options) for name in names)
     ]
+
+
+def _usable(
+    table: Table, names: list[str], options: Phenotypes, passed_over: Counter[str]
+) -> list[str]:
+    """Of all a table's columns. With none, the first will say what is wrong with it."""
+    others = [name for name in names if not can_be_a_trait(table, name, options)]
+    if 0 < len(others) < len(names):
+        log.warning(f"These columns are text, empty or constant, so no traits: {listing(others)}.")
+        passed_over["columns that can be no trait"] += len(others)
+    return [name for name in names if name not in others] or names
 
 
 def _match(

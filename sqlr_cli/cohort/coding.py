@@ -54,6 +54,13 @@ class Trait:
     coding: str
 
 
+def can_be_a_trait(table: Table, name: str, options: Phenotypes) -> bool:
+    """Whether a column varies, and holds numbers or two labels."""
+    labels = _without_minus_nine(_labels(table, name, options))
+    distinct = len(labels.drop_null().unique())
+    return distinct == 2 or (distinct > 2 and not _is_text(labels))
+
+
 def code_trait(table: Table, name: str, options: Phenotypes) -> Trait:
     labels = _without_minus_nine(_labels(table, name, options))
     kind = options.trait_type

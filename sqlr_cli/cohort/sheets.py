@@ -63,7 +63,7 @@ def read_trait_sheet(options: Phenotypes, own: Table | None, known: Samples | No
         table = own
     else:
         raise InputError("These genotypes come without a trait. Name its table with --pheno.")
-    if not _wants_all(options, table):
+    if not wants_all(options, table):
         _require(options.pheno_name, "--pheno-name", [table])
     traits = traits_among(table.names, table.types)
     if not traits:
@@ -87,14 +87,14 @@ def check_header_is_no_sample(sheet: Sheet, others: Samples | None) -> None:
         )
 
 
-def _wants_all(options: Phenotypes, table: Table) -> bool:
+def wants_all(options: Phenotypes, table: Table) -> bool:
     return options.pheno_name == (_ALL,) and _ALL not in table.names
 
 
 def read_sheets(options: Phenotypes, traits: Sheet, source: Source) -> list[Sheet]:
     """The trait sheet, then the covariate sheets, which win where both have a covariate."""
     others: list[Sheet] = []
-    named = [] if _wants_all(options, traits.table) else traits.traits
+    named = [] if wants_all(options, traits.table) else traits.traits
     for given in options.covar:
         others.append(_covariate_sheet(given, options, named, source, others))
     taken = {name for sheet in others for name in sheet.covariates}

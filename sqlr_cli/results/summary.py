@@ -68,7 +68,11 @@ def summary_of_table(records: Sequence[RunRecord]) -> str:
 def _trait_cells(record: ScanRecord) -> list[str]:
     samples, features, hits = record.samples, record.features, record.top_hits
     lambdas = (record.lambdas.sqlr, record.lambdas.nonlinear)
-    left_out = {**features.untested, **features.lost}
+    notes = [
+        record.trait.coding * bool(samples.cases),
+        lost_text(samples.lost, "samples lost "),
+        lost_text({**features.untested, **features.lost}, "left out "),
+    ]
     return [
         record.trait.name,
         f"N {samples.used:,}" + f" ({samples.cases or 0:,} cases)" * bool(samples.cases),
@@ -76,7 +80,7 @@ def _trait_cells(record: ScanRecord) -> list[str]:
         "lambda " + ", curve ".join("NA" if value is None else f"{value:.2f}" for value in lambdas),
         f"{record.significant.by_sqlr:,} significant",
         f"best {hit_name(hits[0])} P {hits[0]['P']:.2g}" if hits else "",
-        lost_text(samples.lost, "samples lost ") + lost_text(left_out, "; left out "),
+        "; ".join(filter(None, notes)),
     ]
 
 

@@ -205,3 +205,27 @@ def test_one_feature_is_tested_alike_in_a_set_or_given_no_others_among_relatives
     alone = study.scan(**given, given_others=True, extract=["v3"])
     assert_same(single[single.SNP == "v3"], alone, columns, 1e-4)
     assert by_name(study.scan(**given, sets=SETS)).P["across"] < 0.01
+
+
+@pytest.mark.parametrize("size", [5, 15])
+def test_a_call_rate_that_differs_in_cases_is_no_hit(size):
+    rng, cases = np.random.default_rng(5), np.arange(2000) % 2
+    calls = rng.binomial(1, 0.3, (20, 1, 2, 2000)) ^ (rng.random((20, size, 2, 2000)) < 0.1)
+    calls = calls.sum(axis=2).reshape(-1, 2000)
+    calls[rng.random(calls.shape) < 0.1 * cases] = 3
+    windows = {f"s{i}": [f"v{i * size + j}" for j in range(size)] for i in range(20)}
+    assert scan(cases, calls=calls, sets=windows)[["P", "P_NONLIN"]].min(axis=None) > 1e-3
+
+
+def test_a_large_set_finds_one_strong_variant_among_few_cases():
+    rng = np.random.default_rng(6)
+    calls = rng.binomial(2, [[0.05]] + [[0.3]] * 49, (50, 2000))
+    cases = 1 * (rng.random(2000) < np.where(calls[0], 0.15, 0.005))
+    (found,) = scan(cases, calls=calls, sets={"all": [f"v{i}" for i in range(50)]}).itertuples()
+    assert max(found.P, found.P_LIN) < 1e-5
+
+
+def test_forty_pairs_can_test_a_set_of_ten():
+    rng, pairs = np.random.default_rng(7), {"pair": [f"p{i // 2}" for i in range(80)]}
+    given = {"calls": rng.binomial(2, 0.4, (10, 80)), "sets": {"all": [f"v{i}" for i in range(10)]}}
+    assert scan(np.arange(80) % 2, pairs, **given).STATUS[0] == "ok"

@@ -112,3 +112,13 @@ def test_the_best_of_one_table_are_trained_each_on_its_own_trait(many):
     for name in NAMES:
         own = whole[whole.TRAIT == name].drop(columns="TRAIT")
         assert_same(many.scan(**given, pheno_name=name), own, ["LR_TRAINED"], 0)
+
+
+def test_all_names_and_counts_the_columns_that_can_be_no_trait(many, caplog):
+    pheno = many.traits.assign(ward=many.covariates.site, same=3, empty=np.nan)
+    results = many.scan(pheno=pheno, pheno_name="all", extract=["v3"])
+    assert list(results.TRAIT) == NAMES
+    assert "ward, same, empty" in caplog.text
+    assert results.attrs["records"][0]["inputs"]["passed_over"] == {
+        "columns that can be no trait": 3
+    }

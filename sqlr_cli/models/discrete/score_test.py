@@ -11,7 +11,7 @@ import numpy as np
 
 from sqlr_cli.algebra.basis import frame_of
 from sqlr_cli.algebra.design import Design, Fit, fit_columns
-from sqlr_cli.algebra.levels import GENOTYPE, Levels, best_level, log_p_curved
+from sqlr_cli.algebra.levels import CONTINUOUS, GENOTYPE, Levels, best_level, log_p_curved
 from sqlr_cli.algebra.sieves import Columns
 from sqlr_cli.models.continuous.curvature import fitted_lines
 from sqlr_cli.models.continuous.spread import OwnScale
@@ -100,7 +100,12 @@ def _corrected_fits(model: ScoreModel, columns: Columns, levels: Levels) -> tupl
     dosages = columns.dosages if levels == GENOTYPE else None
     if dosages is None:
         events = column_events(laws, columns.values)
-        scored = _supported(fit, events >= _MIN_EVENTS)
+        # One feature's curves share its events, whereas a set's columns have their own.
+        shared = events / np.arange(1, fit.size + 1)[:, None]
+        scored = _supported(
+            fit, shared >= _MIN_EVENTS if levels == CONTINUOUS else _reaches(laws, events)
+        )
+        events = shared
     else:
         events = genotype_events(laws, fit, columns.unit)
         scored = _supported(fit, _reaches(laws, events))
@@ -135,12 +140,11 @@ def genotype_events(laws: ScoreLaws, fit: Fit, unit: np.ndarray) -> np.ndarray:
 
 
 def column_events(laws: ScoreLaws, columns: np.ndarray) -> np.ndarray:
-    """The same for any columns, which share the events with those before them."""
+    """The same for any columns."""
     squares = columns**2
     second, fourth = (power @ laws.variances for power in (squares, squares**2))
-    sharing = np.arange(1, columns.shape[1] + 1)[:, None]
     per_event = laws.variances.mean() * laws.samples_per_event
-    return (second**2 / np.maximum(fourth, 1e-300)).T / sharing / per_event
+    return (second**2 / np.maximum(fourth, 1e-300)).T / per_event
 
 
 def _reaches(laws: ScoreLaws, events: np.ndarray) -> np.ndarray:
@@ -150,7 +154,8 @@ def _reaches(laws: ScoreLaws, events: np.ndarray) -> np.ndarray:
 
 
 def _supported(fit: Fit, supported: np.ndarray) -> Fit:
-    """Without the later columns that are not supported."""
+    """Without the later columns that are not supported, or that pass half of the df."""
+    supported = supported & (2 * np.cumsum(fit.pivots > 0, axis=0) <= fit.nu)
     kept = Fit(fit.table.copy())
     for part in (kept.pivots, kept.components):
         part[1:] *= supported[1:]
@@ -159,7 +164,7 @@ def _supported(fit: Fit, supported: np.ndarray) -> Fit:
 
 def _as_chi_square(fit: Fit, laws: ScoreLaws) -> Fit:
     """With the df under which a level's Beta law is that of its scores' squares."""
-    testable = (fit.nu >= 2) & (fit.residual_ss > 0)
+    testable = (fit.nu >= 2) & (fit.residual_ss + np.sum(fit.components**2, axis=0) > 0)
     nu = np.minimum(fit.nu / max(laws.freedom, 1 / _NU), _NU)
     limit = Fit(fit.table.copy())
     limit.components[:] *= testable
