@@ -1,4 +1,7 @@
-"""A trait's null model, of whatever kind, and the choice of that kind."""
+"""A trait's null model, of whatever kind, and the choice of that kind.
+
+The discrete models are imported when they are needed, since they load kernels of their own.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,11 +22,6 @@ from sqlr_cli.models.continuous.curvature import NormalTest
 from sqlr_cli.models.continuous.f_test import FTest
 from sqlr_cli.models.continuous.normal import fit_normal, fit_raw, whitened
 from sqlr_cli.models.description import ModelSummary
-from sqlr_cli.models.discrete.log_odds import LogOddsTest
-from sqlr_cli.models.discrete.logistic import fit_logistic, grow_logistic
-from sqlr_cli.models.discrete.ordered import fit_ordered
-from sqlr_cli.models.discrete.score_test import ScoreTest
-from sqlr_cli.models.discrete.strata import small_strata
 from sqlr_cli.models.kinship import Kinship
 from sqlr_cli.models.ties import Ties
 
@@ -116,6 +114,9 @@ class Quantity:
         if self.raw_residuals:
             model = fit_raw(y, start.copy(), self.kinship)
         elif (ties := Ties(self.values)).are_heavy:
+            from sqlr_cli.models.discrete.ordered import fit_ordered
+            from sqlr_cli.models.discrete.score_test import ScoreTest
+
             ordered, summary = fit_ordered(ties, start, self.kinship)
             return ScoreTest(ordered, ordered.on_own_scale(y)), summary
         else:
@@ -131,6 +132,11 @@ class CaseControl:
     covariates: Sequence[Covariate]
 
     def fit(self, basis: np.ndarray, start: GrowingBasis) -> NullModel:
+        from sqlr_cli.models.discrete.log_odds import LogOddsTest
+        from sqlr_cli.models.discrete.logistic import fit_logistic, grow_logistic
+        from sqlr_cli.models.discrete.score_test import ScoreTest
+        from sqlr_cli.models.discrete.strata import small_strata
+
         cases = self.cases
         factor, strata = small_strata(self.covariates, cases) or ("", None)
         first = linear = fit_logistic(cases, basis, strata)
