@@ -19,7 +19,9 @@ class Ripples:
         self._name, self._values = name, values
         ordered = np.sort(values)
         self._knots = ordered[np.arange(_BINS + 1) * (len(values) - 1) // _BINS]
-        self._bins = np.searchsorted(self._knots[1:-1], values).astype(np.uint8)
+        self._bins = np.zeros(len(values), np.uint8)
+        for knot in self._knots[1:-1]:  # twice as fast as a search for each value
+            self._bins += values > knot
         self._sizes = np.bincount(self._bins, None, _BINS)
 
     def widths(self, residual: np.ndarray) -> Iterator[tuple[float, int]]:

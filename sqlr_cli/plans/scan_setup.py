@@ -12,10 +12,8 @@ from sqlr_cli.association.adjustments import allow_for_relatives
 from sqlr_cli.association.feature_test import FeatureTest
 from sqlr_cli.association.fitters import Fitter
 from sqlr_cli.association.heterozygosity import Heterozygosity
-from sqlr_cli.association.joint_test import JointTest, hold_features
 from sqlr_cli.association.observed import thresholds_of
 from sqlr_cli.association.protocol import Test, UnitBlock
-from sqlr_cli.association.set_test import SetTest, set_blocks
 from sqlr_cli.association.trait_group import MOST_TRAITS, TraitGroup, grouped
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.study import Study, no_features_error
@@ -32,7 +30,7 @@ from sqlr_cli.results.columns import in_stored_order
 from sqlr_cli.results.record import Kind
 
 # So many features get a shape by chance, so that the top hits have one: in a table, and in a trait.
-_SHAPES_UNDER_NULL, _LEAST_SHAPES = 50, 4
+_SHAPES_UNDER_NULL, _LEAST_SHAPES = 36, 4
 
 
 @dataclass(frozen=True)
@@ -106,11 +104,16 @@ def _groups(study: Study, request: ScanRequest) -> list[TraitGroup]:
 def _blocks_and_tests(
     study: Study, request: ScanRequest, groups: list[TraitGroup], shape_below: float
 ) -> tuple[list[UnitBlock], Sequence[Test]]:
+    """The rarer tests are imported late, which spares a plain scan their time."""
     thresholds, is_genotype = thresholds_of(request), not study.source.is_matrix
     if study.sets is not None:
+        from sqlr_cli.association.set_test import SetTest, set_blocks
+
         sets = set_blocks(study, study.sets, _lookup(study), groups[0].by_chromosome)
         return [*sets], [SetTest(group, is_genotype, thresholds, shape_below) for group in groups]
     if request.given_others:
+        from sqlr_cli.association.joint_test import JointTest, hold_features
+
         held = hold_features(study.catalogue)
         return [*held], [JointTest(group, is_genotype, thresholds, held) for group in groups]
     blocks = _by_chromosome(study) if request.kinship == LOCO else study.catalogue.blocks
