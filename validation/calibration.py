@@ -41,7 +41,10 @@ def straight_tail(name, n, tests):
 
 
 def findings(label, tail):
-    yield tail.lambda_finding(label, KNOWN_LIMITS.get(label, LAMBDA_SLACK))
+    if "zeros" in label:  # a discrete trait's median p-value says nothing of its tail
+        yield tail.rate_finding(label, 0.05, 1.1)
+    else:
+        yield tail.lambda_finding(label, KNOWN_LIMITS.get(label, LAMBDA_SLACK))
     yield tail.rate_finding(label, 1e-3, 1.3)
     if tail.size >= 500_000:
         yield tail.rate_finding(label, 1e-5, 1.5)

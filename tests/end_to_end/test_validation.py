@@ -10,13 +10,13 @@ from validation.nulls import NULLS, STRAIGHT
 @pytest.mark.parametrize("name", NULLS)
 def test_null_genotypes_are_calibrated(name):
     for column, tail in calibration.null_tails(name, "genotypes", 300, 150_000).items():
-        assert_met(calibration.findings(column, tail))
+        assert_met(calibration.findings(f"{name}, {column}", tail))
 
 
 @pytest.mark.parametrize("name", ["log-normal", "80% zeros", "unequal variance"])
 def test_null_values_are_calibrated(name):
     for column, tail in calibration.null_tails(name, "values", 100, 100_000).items():
-        assert_met(calibration.findings(column, tail))
+        assert_met(calibration.findings(f"{name}, {column}", tail))
 
 
 @pytest.mark.parametrize("name", STRAIGHT)
