@@ -80,17 +80,23 @@ class GrowingBasis:
             return 0.01 if added < (n - rank) // 200 else min(0.01, 0.1 * plenty(n, rank) / count)
 
         self.grow(residual, threshold)
-        # A covariate that needs so many curves has more, each too slight to detect.
-        curves = Counter(term.covariates for term in self.terms)
-        for index, ripples in self.candidates.ripples.items():
-            if curves[(index,)] >= _MANY_CURVES and (found := ripples.finest(n, self.room)):
-                self.take(*found)
-        while found := clearest(
-            [*self.candidates.ripples.values()], project_off(self.basis, residual), self.room
-        ):
+        self._follow_ripples(residual)
+        return len(self.basis) > before
+
+    def _follow_ripples(self, residual: np.ndarray) -> None:
+        """A covariate that needs several curves may have a jump, or more, too slight to detect."""
+        curves, every = Counter(term.covariates for term in self.terms), self.candidates.ripples
+        for index, ripples in every.items():
+            if curves[(index,)] > 1 and self.room > 0:
+                if found := ripples.step(self.basis, project_off(self.basis, residual)):
+                    self.take(*found)
+                if curves[(index,)] >= _MANY_CURVES and (
+                    found := ripples.finest(self.information, self.room)
+                ):
+                    self.take(*found)
+        while found := clearest([*every.values()], project_off(self.basis, residual), self.room):
             if not self.take(*found):
                 break
-        return len(self.basis) > before
 
     def bend_along(
         self, fitted: np.ndarray, residual: np.ndarray, weight: np.ndarray | None = None

@@ -9,6 +9,7 @@ _BINS = 64
 _LEAST_BINS = 8
 _SAMPLES_PER_BIN = 12
 _SAMPLES_PER_KNOT = 20
+_CLEAR_STEP = 16.0  # a chi-square, the largest over all places
 _CLEAR = 2e-3  # a p-value, over all the covariates
 
 
@@ -34,6 +35,18 @@ class Ripples:
             if len(residual) >= _SAMPLES_PER_BIN * len(total) and df >= _LEAST_BINS - 1:
                 statistic = np.sum(total**2 / np.maximum(np.maximum(own, pooled), 1e-300))
                 yield float(special.chdtrc(df, statistic)), width
+
+    def step(self, basis: np.ndarray, residual: np.ndarray) -> tuple[str, np.ndarray] | None:
+        """The one jump that the residual clearly needs. No broken line can follow it."""
+        order = np.argsort(self._values)
+        ends = np.flatnonzero(np.diff(self._values[order]))
+        spanned = sum(np.cumsum(row[order])[ends] ** 2 for row in basis)
+        gains = np.cumsum(residual[order])[ends] ** 2 / np.maximum(ends + 1 - spanned, 1)
+        if gains.max() < _CLEAR_STEP * np.mean(residual**2):
+            return None
+        return f"step({self._name})", 1.0 * (
+            self._values > self._values[order[ends[gains.argmax()]]]
+        )[None]
 
     def finest(self, samples: int, room: int) -> tuple[str, np.ndarray] | None:
         """The finest broken line that costs next to no power."""
