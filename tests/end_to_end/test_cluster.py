@@ -133,7 +133,7 @@ def test_resume_redoes_only_what_it_must(options, tmp_path, tested_blocks, chang
 def long_scan(tmp_path_factory):
     """The arguments of a scan that lasts long enough to be disturbed, and its result."""
     folder = tmp_path_factory.mktemp("long")
-    sizes = {"samples": 3000, "features": 10_000, "covariates": 60, "missing": 0.1}
+    sizes = {"samples": 3000, "features": 26_000, "covariates": 60, "missing": 0.03}
     invoke("simulate", *flags(design="genotypes", **sizes, out=folder))
     given = {
         "bfile": folder / "cohort",

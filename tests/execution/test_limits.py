@@ -121,7 +121,7 @@ def test_a_full_home_folder_costs_one_compilation(compiles, full):
 
 
 def test_with_no_room_for_any_cache_a_kernel_still_runs(compiles):
-    assert compiles("/house|/scratch/")
+    assert compiles(r"/sqlr-\d")
 
 
 def test_a_cache_that_was_cut_short_is_passed_over(compiles, tmp_path):
