@@ -7,6 +7,7 @@ import numpy as np
 from sqlr_cli.algebra.design import Fit
 from sqlr_cli.algebra.laws import log_p_of_best, log_share_tail
 
+CHI_SQUARE_NU = 1e8  # with so many residual df, a level's Beta law is the chi-square law
 _PERFECT_FIT = 1e-10  # the least share of the residual that a fit is taken to leave
 
 

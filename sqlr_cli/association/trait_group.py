@@ -80,8 +80,9 @@ class TraitGroup:
         Several autosomes get the main ones, which leave no chromosome out.
         """
         distinct = set(names)
-        own = distinct.intersection(self._sex_linked) or distinct
-        return max(own) if len(own) == 1 or own.intersection(self._sex_linked) else MAIN
+        if sex_linked := distinct.intersection(self._sex_linked):
+            return max(sex_linked)
+        return distinct.pop() if len(distinct) == 1 else MAIN
 
 
 def grouped(fitters: Sequence[Fitter], most: int) -> list[dict[int, Fitter]]:

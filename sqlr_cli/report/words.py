@@ -1,13 +1,16 @@
 """The shape of a hit in a word. It describes the plot; it is not a test."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import special
 
 from sqlr_cli.messages.wording import BENT_BELOW
 from sqlr_cli.report.hits import Group, Hit, Shape
+
+Point = TypeVar("Point")
 
 _CLEARLY = 2.5  # standard errors
 _TURNS = 2.0  # standard errors
@@ -90,8 +93,8 @@ def _excess(first: Group, second: Group) -> float:
 
 
 def _of_curve(shape: Shape, is_bent: bool) -> Verdict:
-    course = _course([fitted for _, fitted in shape.curve]) if is_bent else ()
-    if len(course) > 1 and (not shape.shown or _clear_turns(shape.shown) < len(course) - 1):
+    course = _course_of_curve([fitted for _, fitted in shape.curve]) if is_bent else ()
+    if len(course) > 1 and len(_course_of_groups(shape.shown)) < len(course):
         return Verdict("curved", "The trait bends, but the bins are too uncertain to show a turn.")
     if course:
         return Verdict(*_COURSES.get(course, ("wavy", "The trait turns more than once.")))
@@ -99,36 +102,28 @@ def _of_curve(shape: Shape, is_bent: bool) -> Verdict:
     return Verdict(word, f"The trait {way} with the feature; no clear bend.")
 
 
-def _clear_turns(groups: list[Group]) -> int:
-    """How often the groups' means clearly change direction."""
-    turns, way = -1, 0
-    low = high = groups[0]
-    for group in groups:
-        low, high = min(low, group, key=_mean), max(high, group, key=_mean)
-        rise, fall = _excess(group, low), _excess(high, group)
-        for new, moved in ((1, rise), (-1, fall)):
-            if moved > _TURNS and way != new:
-                turns, way, low, high = turns + 1, new, group, group
-                break
-    return turns
+def _course_of_curve(values: list[float]) -> tuple[int, ...]:
+    least = _LEAST_TURN * (max(values, default=0) - min(values, default=0))
+    return _course(values, float, lambda upper, lower: upper - lower > least)
 
 
-def _mean(group: Group) -> float:
-    return group.mean
+def _course_of_groups(groups: list[Group]) -> tuple[int, ...]:
+    return _course(groups, lambda g: g.mean, lambda upper, lower: _excess(upper, lower) > _TURNS)
 
 
-def _course(values: list[float]) -> tuple[int, ...]:
-    """The curve's rises (1) and falls (-1) in order, without the small ones."""
-    if not values:
+def _course(
+    points: list[Point], height: Callable[[Point], float], is_above: Callable[[Point, Point], bool]
+) -> tuple[int, ...]:
+    """The rises (1) and falls (-1) in order, without those too small for `is_above`."""
+    if not points:
         return ()
-    least = _LEAST_TURN * (max(values) - min(values))
     course: list[int] = []
-    low = high = values[0]
-    for value in values:
-        low, high = min(low, value), max(high, value)
-        for way, moved in ((1, value - low), (-1, high - value)):
-            if moved > least and course[-1:] != [way]:
+    low = high = points[0]
+    for point in points:
+        low, high = min(low, point, key=height), max(high, point, key=height)
+        for way, has_moved in ((1, is_above(point, low)), (-1, is_above(high, point))):
+            if has_moved and course[-1:] != [way]:
                 course.append(way)
-                low = high = value
+                low = high = point
                 break
     return tuple(course)

@@ -11,6 +11,7 @@ from scipy import special
 
 from sqlr_cli.algebra.basis import frame_of, orthonormalise, project_off
 from sqlr_cli.algebra.design import Design, Fit
+from sqlr_cli.algebra.levels import CHI_SQUARE_NU
 from sqlr_cli.algebra.scores import normal_scores
 from sqlr_cli.algebra.sieves import Columns
 from sqlr_cli.models.continuous.variance import flatten
@@ -19,7 +20,6 @@ _CHANGING = 9.2  # a chi-square with 2 df that chance passes once in a hundred
 _CLEAR, _POSSIBLE = 1e-3, 0.03  # p-values
 _LEAST_GROUP = 10
 _DF_PER_SAMPLE = 2
-_AS_CHI_SQUARE = 1e8  # residual df
 
 
 def differs_in_spread_alone(group: np.ndarray, trait: np.ndarray) -> bool:
@@ -112,4 +112,4 @@ def _standardised(full: Design, frame: np.ndarray, scores: np.ndarray) -> Fit:
         np.minimum(_DF_PER_SAMPLE * bearing, left), -np.abs(scores) / np.sqrt(variance)
     )
     deviates = special.ndtri(np.maximum(tails, 1e-300))
-    return Fit(np.r_[kept, deviates, _AS_CHI_SQUARE, _AS_CHI_SQUARE, 1][:, None])
+    return Fit(np.r_[kept, deviates, CHI_SQUARE_NU, CHI_SQUARE_NU, 1][:, None])

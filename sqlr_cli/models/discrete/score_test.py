@@ -11,14 +11,20 @@ import numpy as np
 
 from sqlr_cli.algebra.basis import frame_of
 from sqlr_cli.algebra.design import Design, Fit, fit_columns
-from sqlr_cli.algebra.levels import CONTINUOUS, GENOTYPE, Levels, best_level, log_p_curved
+from sqlr_cli.algebra.levels import (
+    CHI_SQUARE_NU,
+    CONTINUOUS,
+    GENOTYPE,
+    Levels,
+    best_level,
+    log_p_curved,
+)
 from sqlr_cli.algebra.sieves import Columns
 from sqlr_cli.models.continuous.curvature import fitted_lines
 from sqlr_cli.models.continuous.spread import OwnScale
 from sqlr_cli.models.discrete import score_tails
 from sqlr_cli.models.discrete.score_laws import ScoreLaws
 
-_NU = 1e8  # with so many residual df, a level's Beta law is the chi-square law
 _MIN_EVENTS = 0.5  # that a curve needs to expect
 _IN_REACH = np.log(1e5)  # or else it needs so many samples that it could reach this -log p
 _NOTABLE = np.log(0.05)  # a larger p-value keeps its normal tail
@@ -165,7 +171,7 @@ def _supported(fit: Fit, supported: np.ndarray) -> Fit:
 def _as_chi_square(fit: Fit, laws: ScoreLaws) -> Fit:
     """With the df under which a level's Beta law is that of its scores' squares."""
     testable = (fit.nu >= 2) & (fit.residual_ss + np.sum(fit.components**2, axis=0) > 0)
-    nu = np.minimum(fit.nu / max(laws.freedom, 1 / _NU), _NU)
+    nu = np.minimum(fit.nu / max(laws.freedom, 1 / CHI_SQUARE_NU), CHI_SQUARE_NU)
     limit = Fit(fit.table.copy())
     limit.components[:] *= testable
     left = np.maximum(nu - np.sum(fit.components**2, axis=0), nu / 2)
