@@ -10,13 +10,13 @@ from sqlr_cli.options.kinds import Choice, Count, Group, Number
 class Simulation(Group):
     heading = "Data"
 
-    design: Choice[str] = Choice("example|genotypes|expression|table1", "", "example")
+    design: Choice[str] = Choice("example|genotypes|expression|table1|relatives", "", "example")
     samples: Count[int] = Count("N", "", 10, 10**7, default=500)
     features: Count[int | None] = Count(
         "N", "Variants or genes. Default: 2,000 and 100.", 10, 10**9
     )
     covariates: Count[int] = Count("N", "Age, sex, site, then PCs.", 0, 1000, default=3)
-    traits: Count[int] = Count("N", "The traits beyond the first are noise.", 1, 10_000, default=1)
+    traits: Count[int] = Count("N", "Beyond the first they are noise, but in relatives.", 1, 10_000, default=1)
     case_share: Number[float | None] = Number(
         "SHARE", "Make the traits case/control.", 0.001, 0.999
     )
@@ -26,6 +26,18 @@ class Simulation(Group):
         "SHARE", "Frequencies are uniform from this.", 0, 0.5, default=0.01
     )
     max_maf: Number[float] = Number("SHARE", "... to this.", 0, 0.5, default=0.5)
+    causal: Number[float] = Number(
+        "SHARE", "relatives: the variants that make half of each trait.", 0, 1, default=0.01
+    )
+    household: Number[float] = Number(
+        "SHARE", "relatives: the variance due to households.", 0, 0.25, default=0
+    )
+    dominance: Number[float] = Number(
+        "SHARE", "relatives: the variance due to dominance.", 0, 0.25, default=0
+    )
+    twins: Number[float] = Number(
+        "SHARE", "relatives: the sibships that are two pairs of identical twins.", 0, 1, default=0
+    )
     seed: Count[int] = Count("N", "", 0, default=1)
 
     def __post_init__(self) -> None:

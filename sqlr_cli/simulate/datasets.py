@@ -13,6 +13,7 @@ from sqlr_cli.options.simulation import Simulation
 from sqlr_cli.readers.genotypes.bed import MAGIC
 from sqlr_cli.results import files, tsv
 from sqlr_cli.simulate.draws import CURVE_SHAPES, GENOTYPE_SHAPES, draw_counts, draw_table1, effect
+from sqlr_cli.simulate.families import Families, PolygenicTraits
 
 _NONCENTRALITY = 90  # of each planted effect: found by any test that can see its shape
 _MAX_SHARE = 0.2  # of the noise variance
@@ -30,6 +31,8 @@ def write_dataset(settings: Simulation, out: str) -> list[str]:
         data = _Dataset(settings, folder, space)
         if settings.design in ("example", "genotypes"):
             data.write_genotypes(settings.features or 2000)
+        if settings.design == "relatives":
+            data.write_relatives(settings.features or 2000)
         if settings.design in ("example", "expression"):
             data.write_expression(settings.features or 100)
         if settings.design == "table1":
@@ -44,9 +47,9 @@ class _Dataset:
         self._settings, self._folder, self._space = settings, folder, space
         self._rng = np.random.default_rng(settings.seed)
         self._n = n = settings.samples
-        self._ids = _numbered("S", np.arange(n))
+        self._ids = self._families = _numbered("S", np.arange(n))
         self._sex = self._rng.integers(1, 3, n)
-        self._signal = np.zeros(n)
+        self._signal, self._noise_sd = np.zeros((settings.traits, n)), 1.0
         self._truth: list[dict[str, str]] = []
         self.written: list[str] = []
 
@@ -69,7 +72,7 @@ class _Dataset:
         return (np.arange(start, min(start + size, features)) for start in range(0, features, size))
 
     def _plant(self, name: str, shape: str, shaped: np.ndarray) -> None:
-        self._signal += np.sqrt(min(_NONCENTRALITY / self._n, _MAX_SHARE)) * shaped
+        self._signal[0] += np.sqrt(min(_NONCENTRALITY / self._n, _MAX_SHARE)) * shaped
         self._truth.append({"FEATURE": name, "EFFECT": shape})
 
     def write_genotypes(self, variants: int) -> None:
@@ -87,9 +90,37 @@ class _Dataset:
                     shaped = effect(GENOTYPE_SHAPES[shape], counts[row] % 3)
                     self._plant(f"snp{rows[row] + 1}", shape, shaped)
                 bed.write(pack(counts).data)
+        self._write_labels(variants)
+
+    def write_relatives(self, variants: int) -> None:
+        """Each trait has causal variants of its own, all on odd chromosomes."""
+        settings, rng = self._settings, self._rng
+        families = Families(self._n, settings.twins)
+        chromosomes = np.arange(variants) // -(-variants // _AUTOSOMES)
+        odd = np.flatnonzero(chromosomes % 2 == 0)
+        traits = PolygenicTraits(rng, settings, odd, variants)
+        frequency, done = rng.uniform(settings.min_maf, settings.max_maf, variants), 0
+        with open(self._stage("cohort.bed"), "wb") as bed:
+            bed.write(MAGIC)
+            for own in np.split(frequency, np.flatnonzero(np.diff(chromosomes)) + 1):
+                for counts in families.chromosome(rng, own):
+                    traits.add(done, counts)
+                    done += len(counts)
+                    if settings.missing:
+                        counts[rng.random(counts.shape, np.float32) < settings.missing] = 3
+                    bed.write(pack(counts).data)
+        self._signal, self._noise_sd = traits.finished(rng, families)
+        self._truth = [
+            {"FEATURE": f"snp{row + 1}", "EFFECT": "additive", "TRAIT": _trait_name(trait)}
+            for trait, row in np.argwhere(traits.additive).tolist()
+        ]
+        self._families = _numbered("S", families.household)
+        self._write_labels(variants)
+
+    def _write_labels(self, variants: int) -> None:
         self._write("cohort.bim", (_bim(rows, variants) for rows in self._chunks(variants)), False)
         zeros = np.zeros(self._n, int)
-        fam = [self._ids, self._ids, zeros, zeros, self._sex, zeros - 9]
+        fam = [self._families, self._ids, zeros, zeros, self._sex, zeros - 9]
         self._write("cohort.fam", [pa.table(fam, names=list("123456"))], header=False)
 
     def write_expression(self, genes: int) -> None:
@@ -121,18 +152,21 @@ class _Dataset:
         covariates |= {f"PC{k}": rng.normal(size=n) for k in range(1, settings.covariates - 2)}
         covariates = dict(list(covariates.items())[: settings.covariates])
         traits = {}
-        for number in range(1, settings.traits + 1):
-            trait = 50 + 0.02 * age + 0.3 * self._sex + rng.normal(size=n)
-            trait += self._signal if number == 1 else 0
+        for number, signal in enumerate(self._signal):
+            trait = 50 + 0.02 * age + 0.3 * self._sex + self._noise_sd * rng.normal(size=n) + signal
             if settings.case_share:
                 trait = 1.0 + (trait > np.quantile(trait, 1 - settings.case_share))
             trait[rng.random(n) < settings.missing_trait] = np.nan
-            traits["Y" if number == 1 else f"Y{number}"] = trait
-        ids = {"FID": self._ids, "IID": self._ids}
+            traits[_trait_name(number)] = trait
+        ids = {"FID": self._families, "IID": self._ids}
         self._write("traits.tsv", [pa.table(ids | traits)])
         if covariates:
             self._write("covariates.tsv", [pa.table(ids | covariates)])
         self._write("truth.tsv", [pa.Table.from_pylist(self._truth)])
+
+
+def _trait_name(number: int) -> str:
+    return f"Y{number + 1}" if number else "Y"
 
 
 def _numbered(stem: str, rows: np.ndarray) -> pa.Array:
