@@ -3,16 +3,17 @@
 import difflib
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from sqlr_cli.options.kinds import Group
-from sqlr_cli.options.requests import ScanRequest, ScreenRequest
+from sqlr_cli.options.requests import FitRequest, ScanRequest, ScreenRequest
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from sqlr_cli.commands.delivery import Delivered
+    from sqlr_cli.results.record import RunRecord
 
 Keywords = ParamSpec("Keywords")
 Request = TypeVar("Request", bound=Group)
@@ -74,6 +75,21 @@ def screen(request: ScreenRequest) -> "pd.DataFrame":
     return _as_frame(run_screen(request))
 
 
+@_with_keywords_of(FitRequest)
+def fit(request: FitRequest) -> "pd.DataFrame":
+    """Fit the whole-genome model, and store it in `out` for `scan(model=...)`.
+
+    The keywords are the options of `sqlr fit`. It returns a row for each trait, and the records as
+    `scan` does.
+    """
+    import pandas as pd
+
+    from sqlr_cli.commands.fit import described, run_fit
+
+    records = run_fit(request)
+    return _with_records(pd.DataFrame(map(described, records)), records)
+
+
 class _Records(list[dict[str, Any]]):
     """pandas copies `attrs` deeply at every step, which takes seconds for many traits."""
 
@@ -85,7 +101,6 @@ def _as_frame(results: list["Delivered"]) -> "pd.DataFrame":
     import pyarrow as pa
 
     from sqlr_cli.results.columns import with_trait
-    from sqlr_cli.results.record import as_plain
 
     tables = [
         with_trait(result.table, result.records[0].trait.name) if len(results) > 1 else result.table
@@ -93,6 +108,12 @@ def _as_frame(results: list["Delivered"]) -> "pd.DataFrame":
         if result.table is not None  # a shard has none
     ]
     frame = pa.concat_tables(tables or [pa.table({})], promote_options="default").to_pandas()
-    records = [as_plain(record) for result in results for record in result.records]
-    frame.attrs = {"record": records[0]} if len(records) == 1 else {"records": _Records(records)}
+    return _with_records(frame, [record for result in results for record in result.records])
+
+
+def _with_records(frame: "pd.DataFrame", records: Sequence["RunRecord"]) -> "pd.DataFrame":
+    from sqlr_cli.results.record import as_plain
+
+    plain = list(map(as_plain, records))
+    frame.attrs = {"record": plain[0]} if len(plain) == 1 else {"records": _Records(plain)}
     return frame

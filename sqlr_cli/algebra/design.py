@@ -2,9 +2,11 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
+from sqlr_cli.algebra.basis import orthonormalise, project_off
 from sqlr_cli.kernels import products
 from sqlr_cli.kernels.bits import SPARE_PLACES
 from sqlr_cli.kernels.elimination import factor_features
@@ -13,18 +15,29 @@ from sqlr_cli.kernels.vectors import LANES, aligned_empty, aligned_zeros
 _GATHERED_ROWS = 128  # missing samples handled at once, so that their rows stay in cache
 
 
+class Whitening(Protocol):
+    """Multiplies rows by a matrix that undoes the samples' correlation; `back` by its transpose."""
+
+    @property
+    def least_rows(self) -> int:
+        """So many repay one product."""
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray: ...
+
+    def back(self, rows: np.ndarray) -> np.ndarray: ...
+
+
 @dataclass(frozen=True)
 class Design:
     """An orthonormal null basis and a residual orthogonal to it.
 
-    `vectors` holds the basis and then the residual, as rows. Features are multiplied by
-    `whitening`, which undoes the samples' correlation, and by `weight`, the inverse SD of each
-    sample, where there are such.
+    `vectors` holds the basis and then the residual, as rows. Features pass through `whitening`
+    and are multiplied by `weight`, the inverse SD of each sample, where there are such.
     """
 
     vectors: np.ndarray
     weight: np.ndarray | None = None
-    whitening: np.ndarray | None = None
+    whitening: Whitening | None = None
 
     @classmethod
     def of(
@@ -32,11 +45,21 @@ class Design:
         basis: np.ndarray,
         residual: np.ndarray,
         weight: np.ndarray | None = None,
-        whitening: np.ndarray | None = None,
+        whitening: Whitening | None = None,
     ) -> "Design":
         vectors = aligned_zeros((len(basis) + 1, len(residual)), float)
         vectors[:-1], vectors[-1] = basis, residual
         return cls(vectors, weight, whitening)
+
+    @classmethod
+    def fitted(
+        cls, basis: np.ndarray, response: np.ndarray, whitening: Whitening | None = None
+    ) -> "Design":
+        """Least squares on an orthonormal basis, generalised where there is a whitening."""
+        if whitening is not None:
+            basis = orthonormalise(orthonormalise(whitening(basis))[0])[0]
+            response = whitening(response)
+        return cls.of(basis, project_off(basis, response), whitening=whitening)
 
     @property
     def basis(self) -> np.ndarray:
@@ -67,12 +90,15 @@ class Design:
 
     def weigh(self, columns: np.ndarray) -> np.ndarray:
         if self.whitening is not None:
-            columns = (columns.reshape(-1, len(self.residual)) @ self.whitening).reshape(
-                columns.shape
-            )
+            columns = self.whitening(columns.reshape(-1, len(self.residual))).reshape(columns.shape)
         if self.weight is None:
             return columns
         return np.multiply(columns, self.weight, aligned_empty(columns.shape, float))
+
+    def unweigh(self, rows: np.ndarray) -> np.ndarray:
+        """The transpose of `weigh`. A feature's score is its product with that of the residual."""
+        rows = rows if self.weight is None else rows * self.weight
+        return rows if self.whitening is None else self.whitening.back(rows)
 
 
 @dataclass(frozen=True)

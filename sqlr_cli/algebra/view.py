@@ -16,12 +16,24 @@ class SampleView:
     """`samples` are rising positions among the `width` samples of a file.
 
     Its methods take a file's values, or what `narrow` has made of them. `haploid` marks those of
-    the samples that have one copy of the chromosome, which is coded 0 or 2.
+    the samples that have one copy of the chromosome, which is coded 0 or 2. Where some have
+    several rows in the model, `rows` gives each row's sample; only `dense` repeats them.
     """
 
     samples: np.ndarray
     width: int
     haploid: np.ndarray | None = None
+    rows: np.ndarray | None = None
+
+    @classmethod
+    def of_rows(
+        cls, positions: np.ndarray, width: int, haploid: np.ndarray | None = None
+    ) -> "SampleView":
+        """The `positions` never fall, and may repeat."""
+        if (is_first := np.diff(positions, prepend=-1) > 0).all():
+            return cls(positions, width, haploid)
+        haploid = None if haploid is None else haploid[is_first]
+        return cls(positions[is_first], width, haploid, np.cumsum(is_first) - 1)
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -57,7 +69,11 @@ class SampleView:
         return values
 
     def dense(self, values: np.ndarray) -> np.ndarray:
-        """Floats for these samples, from floats or from packed calls."""
+        """Floats for these samples' rows, from floats or from packed calls."""
+        values = self._floats(values)
+        return values if self.rows is None else values.take(self.rows, axis=1)
+
+    def _floats(self, values: np.ndarray) -> np.ndarray:
         values = self.narrow(values)
         if values.dtype != np.uint8:
             return values

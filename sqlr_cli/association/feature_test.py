@@ -67,6 +67,8 @@ class FeatureTest:
             statistics["EAF"] = tally.frequency
         else:
             statistics = model.scanner.test_values(observed.values)
+        if model.view.rows is not None:  # like the other counts, it is of samples
+            statistics["N"] = observed.tally.n
         if model.diploid:
             statistics |= _curves_among(model.diploid, observed.batch, statistics[KEY])
         statistics |= {name: observed.count_among(some) for name, some in model.counted.items()}

@@ -10,17 +10,17 @@ from msgspec.structs import replace
 from sqlr_cli.algebra.growth import GrowingBasis
 from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.algebra.view import SampleView
-from sqlr_cli.association.adjustments import Adjustment
+from sqlr_cli.association.adjustments.base import MAIN, Adjustment
 from sqlr_cli.association.curves import Shape, describe_shape
 from sqlr_cli.association.scanner import Scanner
-from sqlr_cli.cohort.cohort import MIN_GROUP, Cohort
+from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.contexts import Context, context_for
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.models.description import ModelSummary
-from sqlr_cli.models.null_model import CaseControl, Outcome, Quantity
+from sqlr_cli.models.null_model import CaseControl, NullModel, Outcome, Quantity
+from sqlr_cli.models.relatives.calibration import Calibrated
+from sqlr_cli.models.relatives.covariance import Covariance
 from sqlr_cli.readers.chromosomes import Genome
-
-MAIN = ""  # the name of the model that serves every chromosome without one of its own
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,36 @@ class TraitModel:
     def counted(self) -> dict[str, SampleView]:
         """The samples that each of the null model's own result columns counts."""
         marks = self.scanner.model.counted if self.scanner else {}
-        return {n: SampleView(self.view.samples[m], self.view.width) for n, m in marks.items()}
+        positions = self.cohort.positions
+        return {n: SampleView.of_rows(positions[m], self.view.width) for n, m in marks.items()}
 
     def shape(self, values: np.ndarray, df: int, is_genotype: bool) -> Shape:
-        return describe_shape(*self.cohort.adjusted, values, df, is_genotype, MIN_GROUP)
+        return describe_shape(
+            *self.cohort.adjusted, values, df, is_genotype, self.cohort.least_group
+        )
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What a trait may take over from another with the same samples and covariates."""
+
+    start: GrowingBasis | None = None
+    covariance: Covariance | None = None
+
+
+def outcome_of(
+    cohort: Cohort, raw_residuals: bool = False, covariance: Covariance | None = None
+) -> Outcome:
+    if cohort.trait.is_binary:
+        return CaseControl(cohort.trait.values, cohort.covariates, covariance)
+    return Quantity(cohort.trait.values, raw_residuals, covariance)
+
+
+def fit_outcome(outcome: Outcome, cohort: Cohort, start: GrowingBasis) -> NullModel:
+    try:
+        return outcome.fit(cohort.adjusted[0], start)
+    except InputError as error:
+        raise InputError(f"{cohort.trait.name}: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -64,14 +90,13 @@ class Fitter:
         return context_for(self.adjustment.adjusted(self.cohort, name), name, self.genome)
 
     def view(self, context: Context) -> SampleView:
-        return SampleView(context.cohort.positions, self.width, context.haploid)
+        return SampleView.of_rows(context.cohort.positions, self.width, context.haploid)
 
-    def outcome(self, cohort: Cohort, name: str) -> Outcome:
-        if cohort.trait.is_binary:
-            return CaseControl(cohort.trait.values, cohort.covariates)
-        return Quantity(
-            cohort.trait.values, self.raw_residuals, self.adjustment.kinship(cohort, name)
-        )
+    def outcome(self, cohort: Cohort, name: str, covariance: Covariance | None = None) -> Outcome:
+        covariance = covariance or self.adjustment.covariance(cohort, name)
+        outcome = outcome_of(cohort, self.raw_residuals, covariance)
+        sharing = self.adjustment.sharing(cohort, name)
+        return Calibrated(outcome, sharing) if sharing else outcome
 
     def hidden_covariates(self, cohort: Cohort) -> list[Covariate]:
         if self.heterozygosity is None:
@@ -81,24 +106,35 @@ class Fitter:
     def start(self, cohort: Cohort) -> GrowingBasis:
         return GrowingBasis.of([*cohort.covariates, *self.hidden_covariates(cohort)], len(cohort))
 
-    def fit(self, name: str, start: GrowingBasis | None = None) -> TraitModel:
-        """`start` is that of another trait with the same samples and covariates."""
-        context = self.context(name)
-        model = self._fit_in(context, name, start)
+    def shared(self, context: Context, name: str) -> Shared:
+        if not (cohort := context.cohort).is_testable:
+            return Shared()
+        start = None if self.adjustment.adds_covariate else self.start(cohort)
+        return Shared(start, self.adjustment.covariance(cohort, name))
+
+    def fit(
+        self, name: str, shared: Shared | None = None, context: Context | None = None
+    ) -> TraitModel:
+        context = context or self.context(name)
+        model = self._fit_in(context, name, shared or Shared())
         if context.haploid is None or context.line_only or not context.haploid.any():
             return model
         others = context.cohort.without(context.haploid, "one copy")
         diploid = Context(others.adjusted_for() if len(others) > 1 else others)
-        return dataclasses.replace(model, diploid=self._fit_in(diploid, name, None))
+        return dataclasses.replace(model, diploid=self._fit_in(diploid, name, Shared()))
 
-    def _fit_in(self, context: Context, name: str, start: GrowingBasis | None) -> TraitModel:
+    def _fit_in(self, context: Context, name: str, shared: Shared) -> TraitModel:
         cohort, view, note = context.cohort, self.view(context), context.note
         if not cohort.is_testable:
             return TraitModel(cohort, view, None, ModelSummary(samples=len(cohort), note=note))
-        try:
-            model = self.outcome(cohort, name).fit(cohort.adjusted[0], start or self.start(cohort))
-        except InputError as error:
-            raise InputError(f"{cohort.trait.name}: {error}") from error
+        outcome = self.outcome(cohort, name, shared.covariance)
+        model = fit_outcome(outcome, cohort, shared.start or self.start(cohort))
         terms = [c.name for c in self.hidden_covariates(cohort)] + model.summary.mean_terms
-        summary = replace(model.summary, samples=len(cohort), note=note, mean_terms=terms)
+        summary = replace(
+            model.summary,
+            samples=len(cohort),
+            note=note,
+            mean_terms=terms,
+            genome=self.adjustment.summary() if name == MAIN else None,
+        )
         return TraitModel(cohort, view, Scanner(model, view, context.line_only), summary)

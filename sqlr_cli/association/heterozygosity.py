@@ -27,7 +27,15 @@ _FOR_LD = 64
 _LINKED = 0.02  # a mean r^2; ancestry gives about the square of Fst
 
 
-class Heterozygosity:
+def heterozygosity_of(study: Study) -> list[np.ndarray | None]:
+    """For each trait, where it varies among its samples."""
+    if study.source.is_matrix:
+        return [None] * len(study.cohorts)
+    measured = _Heterozygosity(study)
+    return [measured.if_it_varies(c.positions[c.samples[0]]) for c in study.cohorts]
+
+
+class _Heterozygosity:
     """It is measured on variants that no filter or shard affects."""
 
     def __init__(self, study: Study) -> None:

@@ -110,7 +110,7 @@ def _check_size(features: int, model: TraitModel) -> None:
 
 
 def _values(features: list[Batch], model: TraitModel) -> np.ndarray:
-    values = np.empty((len(features), len(model.view)))
+    values = np.empty((len(features), len(model.cohort)))
     for row, feature in zip(values, features):
         row[:] = with_means(model.view.dense(feature.values))[0]
     return values

@@ -9,7 +9,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from sqlr_cli.algebra.genotype_sieve import Statistics
-from sqlr_cli.association.fitters import MAIN
+from sqlr_cli.association.adjustments.base import MAIN
 from sqlr_cli.association.trait_group import TraitGroup
 from sqlr_cli.models.description import ModelSummary
 

@@ -18,7 +18,6 @@ from sqlr_cli.models.null_model import NullModel
 
 _DENSE_CELLS = 1 << 18  # sieve values built at once, so that they stay in cache
 _MIN_DENSE_COLUMNS = 8
-_MIN_WHITENED_COLUMNS = 512  # to repay a pass over the whitening matrix
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,8 @@ class Scanner:
         return self._tests(_Estimates.joined(parts), sieve.levels)
 
     def _parts(self, values: np.ndarray, sieve: Sieve) -> Iterator[np.ndarray]:
-        least = _MIN_WHITENED_COLUMNS if self.model.is_whitened else _MIN_DENSE_COLUMNS
+        whitening = self.model.linear.design.whitening
+        least = whitening.least_rows if whitening else _MIN_DENSE_COLUMNS
         size = max(1, max(least, _DENSE_CELLS // len(self.view)) // sieve.levels.ends[-1])
         return (self.view.dense(values[at : at + size]) for at in range(0, len(values), size))
 

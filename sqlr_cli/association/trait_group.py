@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from sqlr_cli.algebra.genotype_sieve import GenotypeSieve
 from sqlr_cli.algebra.view import SampleView
-from sqlr_cli.association.fitters import MAIN, Fitter, TraitModel
+from sqlr_cli.association.adjustments.base import MAIN
+from sqlr_cli.association.fitters import Fitter, TraitModel
 from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.readers.source import Batch
 
@@ -27,21 +29,32 @@ class TraitGroup:
     """`fitters` go by the traits' numbers in the run. `chromosomes` may occur among the features.
 
     The main models are fitted at once, so that workers share them. Any others are fitted by the
-    worker that meets their chromosome.
+    worker that meets their chromosome. A group that `takes_turns` has models too large to be held
+    beside those of other groups.
     """
 
-    def __init__(self, fitters: dict[int, Fitter], chromosomes: set[str], sums: bool) -> None:
+    def __init__(
+        self, fitters: dict[int, Fitter], chromosomes: set[str], sums: bool, takes_turns: bool
+    ) -> None:
         self.fitters, self._first, self._sums = fitters, next(iter(fitters.values())), sums
         self._sex_linked = list(filter(self._first.genome.is_sex_linked, chromosomes))
-        self.by_chromosome = self._first.adjustment.by_chromosome
-        self._models = {MAIN: self._fit(MAIN)}
+        self.by_chromosome, self.takes_turns = self._first.adjustment.by_chromosome, takes_turns
+        self._models = {MAIN: (main := self._fit(MAIN))}
+        self.summaries = {trait: model.summary for trait, model in main.by_trait.items()}
+        self.counted = {trait: list(model.counted) for trait, model in main.by_trait.items()}
+        if self.by_chromosome:  # few features need them
+            self._models = {}
 
     def models(self, name: str = MAIN) -> GroupModels:
         if name not in self._models:
             # Features come chromosome by chromosome, so one beside the main one is enough.
-            self._models = {MAIN: self._models[MAIN]}
+            self._models = {MAIN: self._models[MAIN]} if MAIN in self._models else {}
             self._models[name] = self._fit(name)
         return self._models[name]
+
+    def end_turn(self) -> None:
+        if self.takes_turns:
+            self._models = {}
 
     def view(self, name: str) -> SampleView:
         """The samples of these models, which need not be fitted for that."""
@@ -50,9 +63,11 @@ class TraitGroup:
 
     def _fit(self, name: str) -> GroupModels:
         context = self._first.context(name)
-        is_shared = context.cohort.is_testable and not self._first.adjustment.adds_covariate
-        start = self._first.start(context.cohort) if is_shared else None
-        fitted = map_in_order(lambda fitter: fitter.fit(name, start), self.fitters.values())
+        shared = self._first.shared(context, name)
+        fitted = map_in_order(
+            lambda fitter: fitter.fit(name, shared, context if fitter is self._first else None),
+            self.fitters.values(),
+        )
         by_trait, view = dict(zip(self.fitters, fitted)), self._first.view(context)
         summed = {
             trait: model.scanner.model.summands
@@ -65,8 +80,13 @@ class TraitGroup:
         """The name of each feature's models."""
         if not self._sex_linked and not self.by_chromosome:
             return np.full(len(batch), MAIN)
-        names, codes = self._first.genome.canonical_column(batch.labels["CHR"])
-        return np.where(self.by_chromosome | np.isin(names, self._sex_linked), names, MAIN)[codes]
+        return self.names_of(batch.labels["CHR"])
+
+    def names_of(self, chromosomes: pa.ChunkedArray) -> np.ndarray:
+        names, codes = self._first.genome.canonical_column(chromosomes)
+        if self.by_chromosome:
+            return np.array([*map(self._first.adjustment.model_name, names.tolist())], str)[codes]
+        return np.where(np.isin(names, self._sex_linked), names, MAIN)[codes]
 
     def parts(self, batch: Batch) -> Iterator[tuple[str, Batch]]:
         """A batch, divided by the name of its models."""
@@ -87,8 +107,12 @@ class TraitGroup:
 
 def grouped(fitters: Sequence[Fitter], most: int) -> list[dict[int, Fitter]]:
     alike: dict[tuple[object, ...], list[int]] = {}
-    for trait, cohort in enumerate(fitter.cohort for fitter in fitters):
-        key = cohort.positions.tobytes(), *(covariate.name for covariate in cohort.covariates)
+    for trait, fitter in enumerate(fitters):
+        cohort, own = fitter.cohort, None if fitter.adjustment.is_shared else trait
+        # Of a sample's several rows, two traits may lack different ones.
+        columns = (*cohort.groups, *cohort.covariates) if cohort.groups else ()
+        rows = (values.tobytes() for values in (cohort.positions, *(c.values for c in columns)))
+        key = own, *rows, *(covariate.name for covariate in cohort.covariates)
         alike.setdefault(key, []).append(trait)
     parts = (traits[i : i + most] for traits in alike.values() for i in range(0, len(traits), most))
     return [{trait: fitters[trait] for trait in part} for part in parts]

@@ -6,7 +6,7 @@ import click
 
 from sqlr_cli import __version__
 from sqlr_cli.cli import options, process, sharing
-from sqlr_cli.options.requests import MergeRequest, ScanRequest, ScreenRequest
+from sqlr_cli.options.requests import FitRequest, MergeRequest, ScanRequest, ScreenRequest
 from sqlr_cli.options.simulation import Simulation
 
 if TYPE_CHECKING:
@@ -57,6 +57,22 @@ def screen(dry_run: bool, out: str | None, **given: Any) -> None:
         from sqlr_cli.commands.screen import run_screen
 
         _summarise(run_screen(request))
+
+
+@sqlr.command(cls=options.Command, params=options.of(FitRequest))
+def fit(**given: Any) -> None:
+    """Fit the whole-genome model once, for scan --model. The filters choose its variants.
+
+    \b
+    Example:
+      sqlr fit --bfile array --pheno traits.tsv --pheno-name HDL --covar covars.tsv --out hdl.model
+    """
+    with process.reporting(given["quiet"]):
+        request = FitRequest(**given)
+        from sqlr_cli.commands.fit import run_fit
+        from sqlr_cli.results.summary import summary
+
+        process.log.info("\n\n".join(map(summary, run_fit(request))))
 
 
 @sqlr.command(cls=options.Command, params=[_PARTS, *options.of(MergeRequest)])

@@ -12,6 +12,7 @@ from sqlr_cli.algebra.scores import doubled_ranks, score_of_doubled_rank
 from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.cohort.coding import MAX_COVARIATE_COLUMNS, can_be_a_trait, code_covariate, code_trait
 from sqlr_cli.cohort.cohort import Cohort
+from sqlr_cli.cohort.groups import check_groups, code_group, joined_rows
 from sqlr_cli.cohort.matching import check_overlap
 from sqlr_cli.cohort.sheets import Sheet, is_categorical, read_sample_list, wants_all
 from sqlr_cli.execution.threads import map_in_order
@@ -25,34 +26,49 @@ from sqlr_cli.readers.tabular.tables import Table
 log = logging.getLogger("sqlr")
 
 
+@dataclasses.dataclass(frozen=True)
+class Assembly:
+    """`matched` are the positions that the tables and lists let through, whatever their traits."""
+
+    matched: np.ndarray
+    without_conditions: Callable[[], list[Cohort]]
+    cohorts: list[Cohort]
+
+
 def assemble(
     source: Source,
     sheets: list[Sheet],
     options: Phenotypes,
     conditions: Callable[[np.ndarray], list[Covariate]],
     passed_over: Counter[str],
-) -> list[Cohort]:
+) -> Assembly:
     """`conditions` gives the `--condition` features of the samples at some positions.
 
     Every sex is left unknown. `passed_over` takes the counts of the lists of samples.
     """
     positions, lost = _match(source, sheets, options, passed_over)
-    samples = source.samples.take(positions)
-    tables = [sheet.table.take(samples.rows_in(sheet.table.samples)) for sheet in sheets]
+    people, tables = joined_rows(source.samples.take(positions), sheets, bool(options.random))
+    positions = positions[people]
+    groups = tuple(
+        code_group(name, tables, source.samples.take(positions), options) for name in options.random
+    )
     columns = [
         (table, name, options, is_categorical(name, options, sheet))
         for sheet, table in zip(sheets, tables)
         for name in sheet.covariates
     ]
     covariates = list(map_in_order(lambda column: code_covariate(*column), columns))
-    covariates += conditions(positions)
     sex, names = np.zeros(len(positions), int), sheets[0].traits
     if wants_all(options, tables[0]):
         names = _usable(tables[0], names, options, passed_over)
-    return [
-        _finish(Cohort(trait, tuple(covariates), positions, tables[0].samples, sex, lost), options)
-        for trait in (code_trait(tables[0], name, options) for name in names)
-    ]
+    traits = [code_trait(tables[0], name, options) for name in names]
+
+    def cohorts(more: list[Covariate]) -> list[Cohort]:
+        shared = (*covariates, *more), positions, tables[0].samples, sex, lost, (), groups
+        return [_finish(Cohort(trait, *shared), options) for trait in traits]
+
+    whole = cohorts(added := conditions(positions))
+    return Assembly(positions, lambda: cohorts([]) if added else whole, whole)
 
 
 def _usable(
@@ -111,6 +127,8 @@ def _finish(cohort: Cohort, options: Phenotypes) -> Cohort:
     for index in sorted(np.flatnonzero(gaps), key=lambda i: -gaps[i]):
         covariate = cohort.covariates[index]
         cohort = cohort.without(np.isnan(covariate.values), f"covariate {covariate.name} missing")
+    for place, column in enumerate(options.random):
+        cohort = cohort.without(np.isnan(cohort.groups[place].values), f"{column} missing")
     if cohort.columns > MAX_COVARIATE_COLUMNS:
         raise InputError(
             f"The covariates take {cohort.columns:,} columns; the limit is "
@@ -118,13 +136,14 @@ def _finish(cohort: Cohort, options: Phenotypes) -> Cohort:
         )
     if len(cohort) > cohort.columns:
         cohort = cohort.adjusted_for()
-    _check_testable(cohort, options)
+    check_testable(cohort, options)
+    check_groups(cohort)
     if 2 * len(cohort) < with_trait:
         log.warning(f"Covariates cost {name} most of its samples: {describe_losses(cohort.lost)}.")
     return _transformed(cohort, options.pheno_transform)
 
 
-def _check_testable(cohort: Cohort, options: Phenotypes) -> None:
+def check_testable(cohort: Cohort, options: Phenotypes) -> None:
     if cohort.is_testable:
         return
     name = cohort.trait.name

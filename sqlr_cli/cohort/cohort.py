@@ -19,7 +19,8 @@ _SPARE_SAMPLES = 3  # beyond the null model's columns
 class Cohort:
     """`positions` place the samples among the source's; `people` are the trait table's IDs.
 
-    `sex` is 1 for a male, 2 for a female and 0 if unknown. `lost` counts by cause.
+    `sex` is 1 for a male, 2 for a female and 0 if unknown. `lost` counts by cause. `groups` are the
+    factors with random intercepts; with those, a sample may have several rows, side by side.
     """
 
     trait: Trait
@@ -29,6 +30,7 @@ class Cohort:
     sex: np.ndarray
     lost: dict[str, int]
     redundant: tuple[str, ...] = ()
+    groups: tuple[Covariate, ...] = ()
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -45,7 +47,19 @@ class Cohort:
             self.sex[rows],
             {**self.lost, cause: len(self) - len(rows)},
             self.redundant,
+            tuple(group.take(rows) for group in self.groups),
         )
+
+    @functools.cached_property
+    def samples(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first row of each sample, and each row's sample."""
+        is_first = np.diff(self.positions, prepend=-1) > 0
+        return np.flatnonzero(is_first), np.cumsum(is_first) - 1
+
+    @property
+    def least_group(self) -> int:
+        """So many rows are sure to be of enough people to be shown."""
+        return MIN_GROUP * int(np.bincount(self.samples[1]).max(initial=1))
 
     def adjusted_for(self, *covariates: Covariate) -> "Cohort":
         """With these covariates too, and without any that those before it already span."""

@@ -44,9 +44,7 @@ def read_trait_sheet(options: Phenotypes, own: Table | None, known: Samples | No
     """`own` is the genotypes' sample file, which serves when there is no `--pheno`."""
 
     def traits_among(names: list[str], types: dict[str, str]) -> list[str]:
-        ignored = (
-            _NOT_VALUES | set(_where_columns(options)) | set(_expand(options.covar_name, names))
-        )
+        ignored = _NOT_VALUES | {*_other_columns(options), *_expand(options.covar_name, names)}
         ignored |= {name for name, kind in types.items() if kind in (NO_VALUE, FACTOR, COVARIATE)}
         if options.pheno is None or "PAT" in names:
             ignored |= set(PEDIGREE_COLUMNS)
@@ -55,7 +53,7 @@ def read_trait_sheet(options: Phenotypes, own: Table | None, known: Samples | No
     def choose(names: list[str], types: dict[str, str]) -> list[str]:
         traits = traits_among(names, types)
         traits = traits if options.pheno_name else traits[:1]
-        return [*traits, *_expand([*options.covar_name, *_where_columns(options)], names)]
+        return [*traits, *_expand([*options.covar_name, *_other_columns(options)], names)]
 
     if options.pheno is not None:
         table = _read(options.pheno, "--pheno", options, known, choose)
@@ -64,7 +62,7 @@ def read_trait_sheet(options: Phenotypes, own: Table | None, known: Samples | No
     else:
         raise InputError("These genotypes come without a trait. Name its table with --pheno.")
     if not wants_all(options, table):
-        _require(options.pheno_name, "--pheno-name", [table])
+        require_columns(options.pheno_name, "--pheno-name", [table])
     traits = traits_among(table.names, table.types)
     if not traits:
         raise InputError(f"{table.origin} has no column for a trait. Check --pheno.")
@@ -105,17 +103,18 @@ def read_sheets(options: Phenotypes, traits: Sheet, source: Source) -> list[Shee
         )
     sheets = [dataclasses.replace(traits, traits=own, covariates=rest), *others]
     _check_names(options, sheets, source.is_matrix)
-    return sheets[:1] + [sheet for sheet in others if sheet.covariates or _filters(sheet)]
+    return sheets[:1] + [sheet for sheet in others if _serves(sheet, options)]
 
 
-def _filters(sheet: Sheet) -> bool:
-    return sheet.table is not sheet.whole
+def _serves(sheet: Sheet, options: Phenotypes) -> bool:
+    has_groups = sheet.table.columns.keys() & {*options.random}
+    return bool(sheet.covariates or has_groups or sheet.table is not sheet.whole)
 
 
 def _covariate_sheet(
     given: Any, options: Phenotypes, traits: list[str], source: Source, earlier: list[Sheet]
 ) -> Sheet:
-    ignored = _NOT_VALUES | {*traits, *_where_columns(options)}
+    ignored = _NOT_VALUES | {*traits, *_other_columns(options)}
 
     def covariates_among(names: list[str], types: dict[str, str]) -> list[str]:
         if options.covar_name:
@@ -124,12 +123,12 @@ def _covariate_sheet(
         return [name for name in list(usable) or names if name not in ignored]
 
     def choose(names: list[str], types: dict[str, str]) -> list[str]:
-        return [*covariates_among(names, types), *_expand(_where_columns(options), names)]
+        return [*covariates_among(names, types), *_expand(_other_columns(options), names)]
 
     unnamed = sum(len(sheet.table.names) for sheet in earlier if not sheet.table.id_name)
     table = _read(given, "--covar", options, source.samples, choose, unnamed)
     own = covariates_among(table.names, table.types)
-    if not own and not options.covar_name:
+    if not own and not options.covar_name and not table.columns.keys() & {*options.random}:
         raise InputError(f"{table.origin} has no column for a covariate. Check --covar.")
     own = [name for name in own if not any(_repeats(table, name, sheet) for sheet in earlier)]
     return _sheet(table, options, [], own)
@@ -177,6 +176,11 @@ def _where_columns(options: Phenotypes) -> list[str]:
     return [rule.partition("=")[0].strip() for rule in options.where]
 
 
+def _other_columns(options: Phenotypes) -> list[str]:
+    """Those that are read, and are no trait or covariate unless they are named as one."""
+    return [*_where_columns(options), *options.random]
+
+
 def _expand(wanted: Sequence[str], names: list[str]) -> list[str]:
     """The wanted names that a table has. `A-B` is the columns A to B, unless one is so named."""
     found: list[str] = []
@@ -215,8 +219,8 @@ def _equals(cells: pa.Array, wanted: str) -> np.ndarray:
 
 def _check_names(options: Phenotypes, sheets: list[Sheet], has_matrix: bool) -> None:
     tables = [sheet.table for sheet in sheets]
-    _require(options.covar_name, "--covar-name", tables)
-    _require(_where_columns(options), "--where", tables)
+    require_columns(options.covar_name, "--covar-name", tables)
+    require_columns(_where_columns(options), "--where", tables)
     # Beside a matrix, the column may be the matrix's alone.
     named = [table.id_name.upper() for table in tables]
     if (
@@ -224,13 +228,15 @@ def _check_names(options: Phenotypes, sheets: list[Sheet], has_matrix: bool) -> 
         and options.id_col.upper() not in named
         and not (has_matrix and "IID" in named[0])
     ):
-        _require([options.id_col], "--id-col", tables)
+        require_columns([options.id_col], "--id-col", tables)
     covariates = [name for sheet in sheets for name in sheet.covariates]
     for name in options.categorical:
         if not _expand([name], covariates):
             raise InputError(f"--categorical: '{name}' is not among the covariates used.")
     for name in set(covariates) & set(sheets[0].traits):
         raise InputError(f"'{name}' is named as both a trait and a covariate.")
+    for name in set(options.random) & {*covariates, *sheets[0].traits}:
+        raise InputError(f"'{name}' is named in --random, and as a trait or a covariate too.")
 
 
 def is_categorical(name: str, options: Phenotypes, sheet: Sheet) -> bool:
@@ -238,7 +244,7 @@ def is_categorical(name: str, options: Phenotypes, sheet: Sheet) -> bool:
     return is_named or sheet.table.types.get(name) == FACTOR
 
 
-def _require(wanted: Sequence[str], flag: str, tables: list[Table]) -> None:
+def require_columns(wanted: Sequence[str], flag: str, tables: list[Table]) -> None:
     for name in wanted:
         if not any(_expand([name], table.names) for table in tables):
             names = list(dict.fromkeys(n for table in tables for n in table.names))

@@ -11,7 +11,8 @@ import numpy as np
 
 from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.algebra.view import SampleView
-from sqlr_cli.cohort.assembly import assemble
+from sqlr_cli.cohort.assembly import Assembly, assemble, check_testable
+from sqlr_cli.cohort.background import Background
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.linkage import with_linkage
 from sqlr_cli.cohort.matching import check_overlap
@@ -44,7 +45,10 @@ log = logging.getLogger("sqlr")
 
 @dataclass(frozen=True)
 class Study:
-    """`passed_over` counts, for each input, what its reader made no use of."""
+    """`passed_over` counts, for each input, what its reader made no use of.
+
+    `components` are those of `--pcs`, as rows with a value for each of the source's samples.
+    """
 
     source: Source
     genome: Genome
@@ -56,9 +60,31 @@ class Study:
     sets: Sets | None
     passed_over: dict[str, Counter[str]]
     excerpts: list[Excerpt]
+    assembly: Assembly
+    background: Background
+    components: np.ndarray
+
+    @functools.cached_property
+    def as_tabled(self) -> list[Cohort]:
+        """The cohorts without what the genotypes add to the covariates."""
+        return self.assembly.without_conditions()
+
+    def with_own_components(self, options: Phenotypes) -> "Study":
+        if not options.pcs:
+            return self
+        rows = self.background.components(self.assembly.matched, options.pcs)
+        return self.with_components(rows, options)
+
+    def with_components(self, rows: np.ndarray, options: Phenotypes) -> "Study":
+        added = [Covariate(f"genotype PC{k}", row) for k, row in enumerate(rows.astype(float), 1)]
+        cohorts = [c.adjusted_for(*(pc.take(c.positions) for pc in added)) for c in self.cohorts]
+        for cohort in cohorts:
+            check_testable(cohort, options)
+        return dataclasses.replace(self, cohorts=cohorts, components=rows)
 
 
-def open_study(inputs: Inputs, sets: Sets | None = None) -> Study:
+def open_study(inputs: Inputs, sets: Sets | None = None, scratch: str | None = None) -> Study:
+    """Any large scratch file goes into the folder `scratch`."""
     extract, exclude = (
         None if x is None else read_names(x) for x in (inputs.extract, inputs.exclude)
     )
@@ -69,7 +95,8 @@ def open_study(inputs: Inputs, sets: Sets | None = None) -> Study:
     sheets = read_sheets(inputs, trait_sheet, source)
     passed_over = _passed_over(source, sheets, sets)
     conditions = functools.partial(_conditions, source, genome, inputs.condition)
-    cohorts = assemble(source, sheets, inputs, conditions, passed_over["lists"])
+    assembly = assemble(source, sheets, inputs, conditions, passed_over["lists"])
+    cohorts = assembly.cohorts
     catalogue = source.catalogue(selection)
     excerpts = [
         x for part in map_in_order(lambda read: [*read()], catalogue.excerpts) for x in part
@@ -81,10 +108,11 @@ def open_study(inputs: Inputs, sets: Sets | None = None) -> Study:
         catalogue.chromosomes |= genome.sex_linked
     if not catalogue.blocks:
         raise no_features_error(catalogue.lost)
-    everyone = trait_sheet.everyone
     return Study(
-        source, genome, catalogue, cohorts, sheets, everyone, selection, sets, passed_over, excerpts
-    )
+        source, genome, catalogue, cohorts, sheets, trait_sheet.everyone, selection, sets,
+        passed_over, excerpts, assembly, Background(source, Selection(genome), scratch),
+        components=np.empty((0, len(source.samples)), np.float32),
+    )  # fmt: skip
 
 
 def _passed_over(source: Source, sheets: list[Sheet], sets: Sets | None) -> dict[str, Counter[str]]:
@@ -192,7 +220,7 @@ def _conditions(
     if not names:
         return []
     found: dict[str, Covariate] = {}
-    view = SampleView(positions, len(source.samples))
+    view = SampleView.of_rows(positions, len(source.samples))
     for batch in source.catalogue(Selection(genome, extract=frozenset(names))).batches():
         listed = batch.labels[name_column(batch.labels)].to_pylist()
         for name, values in zip(listed, view.dense(batch.values)):

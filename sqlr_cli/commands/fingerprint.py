@@ -45,7 +45,7 @@ def scan_fingerprint(request: ScanRequest, study: Study, cohorts: Sequence[Cohor
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
     for cohort in cohorts:
         digest.update("\n".join([cohort.trait.name, *cohort.people.ids.to_pylist()]).encode())
-        covariates = (covariate.values for covariate in cohort.covariates)
+        covariates = (covariate.values for covariate in (*cohort.covariates, *cohort.groups))
         for array in (cohort.positions, cohort.trait.values, *covariates):
             digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

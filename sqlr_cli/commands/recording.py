@@ -33,7 +33,11 @@ class Recorder:
     def start(self, cohort: Cohort) -> RunRecord:
         cases = int(cohort.trait.values.sum()) if cohort.trait.is_binary else None
         controls = None if cases is None else len(cohort) - cases
-        rules = self._without_ids(self._request.where, len(cohort))
+        used = len(cohort.samples[0])
+        rules, rows = (
+            self._without_ids(self._request.where, used),
+            len(cohort) if used < len(cohort) else None,
+        )
         return RunRecord(
             format_version=record.FORMAT_VERSION,
             version=sqlr_cli.__version__,
@@ -41,19 +45,19 @@ class Recorder:
             arguments=self._arguments | ({"where": rules} if rules else {}),
             inputs=self._inputs,
             trait=Coding(cohort.trait.name, cohort.trait.coding),
-            samples=record.SampleCounts(len(cohort), cohort.lost, cases, controls),
-            covariates=list(map(self._coding, cohort.covariates)),
+            samples=record.SampleCounts(used, cohort.lost, cases, controls, rows),
+            covariates=[self._coding(c, cohort.least_group) for c in cohort.covariates],
             redundant_covariates=list(cohort.redundant),
         )
 
-    def _coding(self, covariate: Covariate) -> Coding:
+    def _coding(self, covariate: Covariate, least: int) -> Coding:
         if not covariate.levels:
             return Coding(covariate.name, "numeric")
         counts = np.bincount(covariate.values.astype(int)).tolist()
-        levels = {name: n for name, n in zip(covariate.levels, counts) if n >= MIN_GROUP}
+        levels = {name: n for name, n in zip(covariate.levels, counts) if n >= least}
         if _plain(covariate.name) in self._id_columns or self._has_id(levels):
             levels = {f"level {number}": n for number, n in enumerate(levels.values(), 1)}
-        return Coding(covariate.name, "factor", levels, [n for n in counts if n < MIN_GROUP])
+        return Coding(covariate.name, "factor", levels, [n for n in counts if n < least])
 
     def _without_ids(self, rules: Iterable[str], samples: int) -> list[str]:
         """Values that pick fewer than five samples each name people, in whatever column."""

@@ -1,6 +1,7 @@
 """A run's study, and the files that it will write."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,13 +33,15 @@ def open_with_targets(request: ScanRequest | ScreenRequest) -> Iterator[tuple[St
     out = request.out
     if isinstance(request, ScanRequest):
         marginal, sets, has_record = None, request.sets, not request.shard
+        has_components = request.model is not None
     else:
         marginal, sets, has_record = request.marginal, None, True
+        has_components = False
     for pattern, option in ((out, "--out"), (marginal, "--marginal")):
         if pattern is not None and PER_TRAIT not in pattern and not files.is_stream(pattern):
             check_file(pattern, option)  # a typing error need not wait for the inputs to be read
     with watching(), Claims() as claims:
-        study = open_study(request, None if sets is None else read_sets(sets))
+        study = open_study(request, None if sets is None else read_sets(sets), scratch_beside(out))
         traits = [cohort.trait.name for cohort in study.cohorts]
         tables = [range(number, number + 1) for number in range(len(traits))]
         if isinstance(request, ScanRequest) and out is not None and PER_TRAIT not in out:
@@ -46,7 +49,14 @@ def open_with_targets(request: ScanRequest | ScreenRequest) -> Iterator[tuple[St
         outs, marginals = _named(out, traits, "--out"), _named(marginal, traits, "--marginal")
         claims.add(files.files_among(outs, has_record), "--out")
         claims.add(files.files_among(marginals), "--marginal")
+        study = study if has_components else study.with_own_components(request)
         yield study, Targets(tables, outs, marginals, claims)
+
+
+def scratch_beside(out: str | None) -> str | None:
+    """The folder of the result, which is likelier to have room than the temporary one."""
+    folder = os.path.dirname(os.path.realpath(str(out).partition(PER_TRAIT)[0] + "_"))
+    return None if files.is_stream(out) or not os.access(folder, os.W_OK) else folder
 
 
 def _named(pattern: str | None, traits: list[str], option: str) -> list[str | None]:

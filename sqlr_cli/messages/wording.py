@@ -16,6 +16,10 @@ def listing(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(name[:60] for name in names[:most]) + more
 
 
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
 def feature_name(row: Mapping[str, object]) -> str:
     return str(next(row[key] for key in ("FEATURE", "SET", "SNP") if key in row))
 

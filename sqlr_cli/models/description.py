@@ -3,10 +3,23 @@
 import msgspec
 
 
+class GenomeSummary(msgspec.Struct, frozen=True, kw_only=True):
+    """Of the variants that stand for the genome. The prior's fields are None in an exact fit."""
+
+    variants: int
+    groups: int
+    close_pairs: int
+    components: int = 0
+    heritability: float | None = None
+    large: float | None = None
+    of_large: float | None = None
+
+
 class ModelSummary(msgspec.Struct, frozen=True, kw_only=True):
     """`kind` is None where too few samples remain for a model.
 
-    `features` counts those that a chromosome's own model served.
+    `features` counts those that a chromosome's own model served. `random_shares` are of the
+    variance. The variance of a line's score was multiplied by `line_factor`, and so on.
     """
 
     samples: int = 0
@@ -21,6 +34,10 @@ class ModelSummary(msgspec.Struct, frozen=True, kw_only=True):
     tied_samples: int = 0
     raw_residuals: bool = False
     is_ordered: bool = False
+    random_shares: dict[str, float] = {}
+    line_factor: float | None = None
+    curve_factor: float | None = None
+    genome: GenomeSummary | None = None
 
     @property
     def is_logistic(self) -> bool:

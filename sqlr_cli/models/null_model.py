@@ -20,9 +20,9 @@ from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.models.continuous.curvature import NormalTest
 from sqlr_cli.models.continuous.f_test import FTest
-from sqlr_cli.models.continuous.normal import fit_normal, fit_raw, whitened
+from sqlr_cli.models.continuous.normal import fit_normal, fit_raw
 from sqlr_cli.models.description import ModelSummary
-from sqlr_cli.models.kinship import Kinship
+from sqlr_cli.models.relatives.covariance import KINSHIP, Covariance, Shares, whitened
 from sqlr_cli.models.ties import Ties
 
 
@@ -94,34 +94,43 @@ class Outcome(Protocol):
 class Quantity:
     values: np.ndarray
     raw_residuals: bool = False
-    kinship: Kinship | None = None
+    covariance: Covariance | None = None
 
     def fit(self, basis: np.ndarray, start: GrowingBasis) -> NullModel:
         y = standardise(self.values)
-        design, heritability = whitened(basis, y, self.kinship)
+        design, shares = whitened(basis, y, self.covariance)
         if design.total < 1e-12 * len(y):
             raise InputError(
                 "The covariates determine the trait exactly. Drop the one that copies it."
             )
         sqlr, summary = self._sieve_test(y, start)
-        kind = "linear" if self.kinship is None else "mixed"
+        kind = "linear" if self.covariance is None else "mixed"
         linear = FTest(design, float(np.ptp(self.values) / np.ptp(y)))
         return NullModel(
-            linear, sqlr, replace(summary, kind=kind, heritability=heritability), len(y) // 2
+            linear, sqlr, _with_shares(replace(summary, kind=kind), shares), len(y) // 2
         )
 
     def _sieve_test(self, y: np.ndarray, start: GrowingBasis) -> tuple[SieveTest, ModelSummary]:
         if self.raw_residuals:
-            model = fit_raw(y, start.copy(), self.kinship)
+            model = fit_raw(y, start.copy(), self.covariance)
         elif (ties := Ties(self.values)).are_heavy:
-            from sqlr_cli.models.discrete.ordered import fit_ordered
-            from sqlr_cli.models.discrete.score_test import ScoreTest
-
-            ordered, summary = fit_ordered(ties, start, self.kinship)
-            return ScoreTest(ordered, ordered.on_own_scale(y)), summary
+            return self._ordered_test(y, ties, start)
         else:
-            model = fit_normal(y, ties, start, self.kinship)
+            model = fit_normal(y, ties, start, self.covariance)
         return NormalTest(model), model.summary
+
+    def _ordered_test(
+        self, y: np.ndarray, ties: Ties, start: GrowingBasis
+    ) -> tuple[SieveTest, ModelSummary]:
+        from sqlr_cli.models.discrete.correlated import Correlated
+        from sqlr_cli.models.discrete.ordered import fit_ordered
+        from sqlr_cli.models.discrete.score_test import ScoreTest
+
+        ordered, summary = fit_ordered(ties, start)
+        if self.covariance is None:
+            return ScoreTest(ordered, ordered.on_own_scale(y, None)), summary
+        correlated = Correlated.fitted(ordered, self.covariance)
+        return ScoreTest(correlated, ordered.on_own_scale(y, correlated.whitening)), summary
 
 
 @dataclass(frozen=True)
@@ -130,8 +139,10 @@ class CaseControl:
 
     cases: np.ndarray
     covariates: Sequence[Covariate]
+    covariance: Covariance | None = None
 
     def fit(self, basis: np.ndarray, start: GrowingBasis) -> NullModel:
+        from sqlr_cli.models.discrete.correlated import correlated_tests
         from sqlr_cli.models.discrete.log_odds import LogOddsTest
         from sqlr_cli.models.discrete.logistic import fit_logistic, grow_logistic
         from sqlr_cli.models.discrete.score_test import ScoreTest
@@ -146,6 +157,13 @@ class CaseControl:
         scale = f"log odds, within {len(strata):,} strata of {factor}" if strata else "log odds"
         summary = ModelSummary(kind="logistic", scale=scale, mean_terms=names)
         most = len(strata or ()) + int(min(cases.sum(), len(cases) - cases.sum()))
-        return NullModel(
-            LogOddsTest(linear), ScoreTest(grown), summary, most, {"N_CASES": cases == 1}
-        )
+        counted = {"N_CASES": cases == 1}
+        if self.covariance is None:
+            return NullModel(LogOddsTest(linear), ScoreTest(grown), summary, most, counted)
+        line, sieve, shares = correlated_tests(linear, grown, self.covariance)
+        return NullModel(line, sieve, _with_shares(summary, shares), most, counted)
+
+
+def _with_shares(summary: ModelSummary, shares: Shares) -> ModelSummary:
+    groups = {name: share for name, share in shares.items() if name != KINSHIP}
+    return replace(summary, heritability=shares.get(KINSHIP), random_shares=groups)

@@ -22,7 +22,7 @@ from sqlr_cli.options.kinds import (
 )
 
 FEATURE_OPTIONS = ("bfile", "pfile", "vcf", "bgen", "expr", "genotypes")
-_GENOTYPE_FILTERS = ("chr", "region", "maf", "mac", "min_info")
+_FOR_GENOTYPES = ("chr", "region", "maf", "mac", "min_info", "pcs")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -92,6 +92,8 @@ class Covariates(Group):
     covar_name: Names = Names("A,B,PC1-PC10", "Covariates, from either table.")
     categorical: Names = Names("A,B", "Numeric covariates that are factors.")
     condition: Names = Names("ID,ID", "Features to add as covariates.")
+    pcs: Count[int | None] = Count("K", "Add the genotypes' K principal components.", 0, 100)
+    random: Names = Names("A,B", "Random intercepts: a cage, or the ID of a person with visits.")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -129,7 +131,7 @@ class Inputs(Features, Phenotypes, Filters):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.expr is not None:
-            for name in filter(self.given(Filters).__contains__, _GENOTYPE_FILTERS):
+            for name in filter(self.given(Inputs).__contains__, _FOR_GENOTYPES):
                 raise InputError(f"{flag(name)} applies to genotypes, not to --expr.")
             if self.pheno is None:
                 raise InputError("--expr needs --pheno, the table that holds the trait.")

@@ -21,7 +21,8 @@ class Method(Seeded):
     raw_residuals: Flag = Flag("Do not take normal scores or model the variance.")
     given_others: Flag = Flag("Test each feature given all the others, with interactions.")
     sets: Listed = Listed("FILE", "Test sets: lines of SET FEATURE, a .gmt, or a BED of intervals.")
-    kinship: File = File("loco|FILE", "Allow for relatives by a mixed model.")
+    kinship: File = File("loco|FILE", "Allow for relatives and the polygenic background.")
+    model: File = File("FILE", "The same, as sqlr fit has stored it.")
     loco_predictions: File = File("FILE", "Allow for relatives by REGENIE's step 1 output.")
 
 

@@ -6,15 +6,23 @@ from sqlr_cli.messages.errors import InputError
 from sqlr_cli.options.inputs import Inputs
 from sqlr_cli.options.kinds import IN_MEMORY, flag
 from sqlr_cli.options.methods import LOCO, Method, Screening, Training
-from sqlr_cli.options.running import Cluster, Output, Running, ScanOutput, ScreenOutput
+from sqlr_cli.options.running import Cluster, ModelOutput, Output, Running, ScanOutput, ScreenOutput
 
+_AS_UNRELATED = "the network and its permutations take the samples as unrelated"
+_SAME_RELATIVES = "each allows for the same relatives"
+_NO_CHROMOSOMES = "a matrix's features have no chromosome to leave out"
 NOT_TOGETHER = {
     ("sets", "given_others"): "one tests features together, and the other each apart",
     ("sets", "train"): "the network tests one feature",
-    ("train", "kinship"): "the network and its permutations take the samples as unrelated",
+    ("train", "kinship"): _AS_UNRELATED,
+    ("train", "model"): _AS_UNRELATED,
+    ("train", "random"): _AS_UNRELATED,
     ("train", "shard"): "the best features are known only after the merge",
-    ("loco_predictions", "kinship"): "each allows for the same relatives",
-    ("loco_predictions", "expr"): "a matrix's features have no chromosome to leave out",
+    ("loco_predictions", "kinship"): _SAME_RELATIVES,
+    ("loco_predictions", "model"): _SAME_RELATIVES,
+    ("model", "kinship"): _SAME_RELATIVES,
+    ("loco_predictions", "expr"): _NO_CHROMOSOMES,
+    ("model", "expr"): _NO_CHROMOSOMES,
 }
 
 
@@ -37,7 +45,18 @@ class ScanRequest(Inputs, Method, Training, Running, Cluster, ScanOutput):
 
 @dataclass(kw_only=True, eq=False)
 class ScreenRequest(Inputs, Screening, Running, ScreenOutput):
-    pass
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.random:
+            raise InputError("--random is for sqlr scan: a screen takes the samples as unrelated.")
+
+
+@dataclass(kw_only=True, eq=False)
+class FitRequest(Inputs, Running, ModelOutput):
+    def __post_init__(self) -> None:
+        if self.expr is not None:
+            raise InputError("sqlr fit needs genotypes. With --expr, give scan --kinship FILE.")
+        super().__post_init__()
 
 
 @dataclass(kw_only=True, eq=False)

@@ -68,3 +68,15 @@ class ScreenOutput(Output):
         if self.marginal and os.path.realpath(self.marginal) in taken:
             raise InputError("--marginal and --out must name different files.")
         super().__post_init__()
+
+
+@dataclass(kw_only=True, eq=False)
+class ModelOutput(Group):
+    heading = "Output"
+
+    out: File = File("FILE", "The model, of all the traits. It holds individuals' data.")
+
+    def __post_init__(self) -> None:
+        if self.out in (None, "-") or "{trait}" in str(self.out):
+            raise InputError("sqlr fit needs --out FILE: one file, which holds all the traits.")
+        super().__post_init__()

@@ -16,7 +16,9 @@ class Simulation(Group):
         "N", "Variants or genes. Default: 2,000 and 100.", 10, 10**9
     )
     covariates: Count[int] = Count("N", "Age, sex, site, then PCs.", 0, 1000, default=3)
-    traits: Count[int] = Count("N", "Beyond the first they are noise, but in relatives.", 1, 10_000, default=1)
+    traits: Count[int] = Count(
+        "N", "Beyond the first they are noise, but in relatives.", 1, 10_000, default=1
+    )
     case_share: Number[float | None] = Number(
         "SHARE", "Make the traits case/control.", 0.001, 0.999
     )

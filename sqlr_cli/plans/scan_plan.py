@@ -76,16 +76,25 @@ class ScanPlan(Generic[U]):
         traits = range(self.outlets[-1].traits.stop)
         ledgers, remainders = [Ledger() for _ in traits], [Remainder() for _ in traits]
         spans = []
-        for units in block.read(lost):
-            writer.begin(units.labels)
-            spans.append(_span(units.labels))
-            for tested in (tested for test in self.tests for tested in test.run(units, ledgers)):
-                remainder, needs_one = remainders[tested.trait], writer.is_empty(tested.trait)
-                writer.add(tested, self.reducer.kept(tested, remainder, needs_one))
+        for tests in self._turns():
+            lost.clear()
+            for units in block.read(lost):
+                writer.begin(units.labels)
+                spans.append(_span(units.labels))
+                for tested in (tested for test in tests for tested in test.run(units, ledgers)):
+                    remainder, needs_one = remainders[tested.trait], writer.is_empty(tested.trait)
+                    writer.add(tested, self.reducer.kept(tested, remainder, needs_one))
+            tests[0].group.end_turn()
         writer.flush()
         return BlockReport(
             number, writer.runs, ledgers, remainders, dict(+lost), joined_spans(*spans)
         )
+
+    def _turns(self) -> list[Sequence[Test[U]]]:
+        """The tests that share a pass over the block."""
+        together = [test for test in self.tests if not test.group.takes_turns]
+        alone = ([test] for test in self.tests if test.group.takes_turns)
+        return [*filter(None, [together]), *alone]
 
 
 def _span(labels: pa.Table) -> Span | None:

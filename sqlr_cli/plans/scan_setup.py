@@ -8,10 +8,11 @@ from typing import Generic
 
 import numpy as np
 
-from sqlr_cli.association.adjustments import allow_for_relatives
+from sqlr_cli.association.adjustments.choice import Allowed, allow_for_relatives, from_fits
+from sqlr_cli.association.adjustments.transfer import restored
 from sqlr_cli.association.feature_test import FeatureTest
 from sqlr_cli.association.fitters import Fitter
-from sqlr_cli.association.heterozygosity import Heterozygosity
+from sqlr_cli.association.heterozygosity import heterozygosity_of
 from sqlr_cli.association.observed import thresholds_of
 from sqlr_cli.association.protocol import Test, UnitBlock
 from sqlr_cli.association.trait_group import MOST_TRAITS, TraitGroup, grouped
@@ -20,7 +21,6 @@ from sqlr_cli.cohort.study import Study, no_features_error
 from sqlr_cli.execution.threads import map_in_order, thread_count
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.models.description import ModelSummary
-from sqlr_cli.options.methods import LOCO
 from sqlr_cli.options.requests import ScanRequest
 from sqlr_cli.plans.reducers import Reducer, reducer_for
 from sqlr_cli.plans.scan_plan import Outlet, ScanPlan, U
@@ -31,6 +31,7 @@ from sqlr_cli.results.record import Kind
 
 # So many features get a shape by chance, so that the top hits have one: in a table, and in a trait.
 _SHAPES_UNDER_NULL, _LEAST_SHAPES = 36, 4
+_FEW_VARIANTS = 500_000
 
 
 @dataclass(frozen=True)
@@ -60,45 +61,53 @@ def set_up(study: Study, request: ScanRequest, tables: Sequence[range]) -> ScanS
     units = study.catalogue.size if study.sets is None else len(study.sets.names)
     shape_below = 0.0 if request.given_others else math.log(by_chance / units)
     blocks, tests = _blocks_and_tests(study, request, groups, shape_below)
-    mains = [m for _, m in sorted(x for g in groups for x in g.models().by_trait.items())]
+    mains = [summary for _, summary in sorted(x for g in groups for x in g.summaries.items())]
+    counts = {trait: names for group in groups for trait, names in group.counted.items()}
     outlets = []
     for traits in tables:
-        counted = (name for trait in traits for name in mains[trait].counted)
+        counted = (name for trait in traits for name in counts[trait])
         outlets.append(Outlet(traits, in_stored_order({*tests[0].columns, *counted})))
     reducer = reducer_for(request.pfilter, shape_below, kind_of(study), units * len(mains))
     cohorts = [c for _, c in sorted((t, f.cohort) for g in groups for t, f in g.fitters.items())]
-    return ScanSetup(blocks, tests, outlets, reducer, cohorts, [model.summary for model in mains])
+    return ScanSetup(blocks, tests, outlets, reducer, cohorts, mains)
 
 
 def _check_traits(study: Study, request: ScanRequest) -> None:
     for name in (cohort.trait.name for cohort in study.cohorts if cohort.trait.is_binary):
-        refusal = f"cannot be combined with a case/control trait, and {name} is one"
-        as_number = "test it as a number with --trait-type quantitative."
         if request.raw_residuals:
-            raise InputError(f"--raw-residuals {refusal}: it is never scored. You may {as_number}")
-        if request.kinship:
             raise InputError(
-                f"--kinship {refusal}: its mixed model is linear. You may use --loco-predictions, "
-                f"or {as_number}"
+                f"--raw-residuals cannot be combined with a case/control trait, and {name} is one: "
+                "it is never scored. You may test it as a number with --trait-type quantitative."
             )
+
+
+def _allowances(
+    study: Study, request: ScanRequest
+) -> tuple[list[Allowed], Sequence[np.ndarray | None]]:
+    """For relatives, and for heterozygosity."""
+    if request.model is None:
+        return allow_for_relatives(study, request), heterozygosity_of(study)
+    stored = restored(request.model, study, request)
+    return from_fits(stored.fits, stored.study), stored.heterozygosity
 
 
 def _groups(study: Study, request: ScanRequest) -> list[TraitGroup]:
     width, is_genotype = len(study.source.samples), not study.source.is_matrix
-    allowed = allow_for_relatives(study, request)
-    measured = Heterozygosity(study) if is_genotype else None
     fitters = [
-        Fitter(
-            cohort, width, study.genome, adjustment, request.raw_residuals,
-            measured.if_it_varies(cohort.positions) if measured else None,
-        )
-        for cohort, adjustment in allowed
-    ]  # fmt: skip
+        Fitter(cohort, width, study.genome, adjustment, request.raw_residuals, measured)
+        for (cohort, adjustment), measured in zip(*_allowances(study, request))
+    ]
     # Given the others, the features that pass and their models are each trait's own.
     parts = grouped(fitters, 1 if request.given_others else MOST_TRAITS)
     sums = is_genotype and study.sets is None and not request.given_others
     each = map_in_order if len(parts) >= thread_count() else map  # or else each group's traits
-    return list(each(lambda part: TraitGroup(part, study.catalogue.chromosomes, sums), parts))
+
+    def group(part: dict[int, Fitter]) -> TraitGroup:
+        adjustment = next(iter(part.values())).adjustment
+        takes_turns = adjustment.is_dense and adjustment.by_chromosome and len(parts) > 1
+        return TraitGroup(part, study.catalogue.chromosomes, sums, takes_turns)
+
+    return list(each(group, parts))
 
 
 def _blocks_and_tests(
@@ -116,7 +125,9 @@ def _blocks_and_tests(
 
         held = hold_features(study.catalogue)
         return [*held], [JointTest(group, is_genotype, thresholds, held) for group in groups]
-    blocks = _by_chromosome(study) if request.kinship == LOCO else study.catalogue.blocks
+    blocks = (
+        _by_model(study, groups[0]) if _has_costly_models(study, groups) else study.catalogue.blocks
+    )
     return [*blocks], [FeatureTest(group, is_genotype, thresholds, shape_below) for group in groups]
 
 
@@ -126,11 +137,17 @@ def _lookup(study: Study) -> Lookup:
     return lookup
 
 
-def _by_chromosome(study: Study) -> list[Readable]:
-    """A block for each stretch of one chromosome, so that its costly model is fitted once."""
+def _has_costly_models(study: Study, groups: list[TraitGroup]) -> bool:
+    """Whether to fit a chromosome's model costs about as much as to test its variants."""
+    adjustments = [fitter.adjustment for group in groups for fitter in group.fitters.values()]
+    is_short = study.catalogue.exact and study.catalogue.size <= _FEW_VARIANTS
+    return any(own.summary() and (own.is_dense or is_short) for own in adjustments)
+
+
+def _by_model(study: Study, group: TraitGroup) -> list[Readable]:
+    """A block for each stretch that one model serves, so that it is fitted once."""
     lookup = _lookup(study)
-    names, codes = study.genome.canonical_column(lookup.labels["CHR"])
-    names, codes = np.unique(names[codes], return_inverse=True)
+    names, codes = np.unique(group.names_of(lookup.labels["CHR"]), return_inverse=True)
     changes = np.flatnonzero(np.diff(codes)) + 1
     if len(changes) >= 2 * len(names):  # unsorted, so a model must serve scattered variants
         return [*lookup.pick([np.flatnonzero(codes == i) for i in range(len(names))])]

@@ -98,7 +98,8 @@ class Samples:
             key = self.comparable_keys(other)[1][np.argmax(twice)]
             raise InputError(
                 f"{other.origin} has several rows for '{key}'. Keep one row for each sample, "
-                "for instance one visit with --where COLUMN=VALUE."
+                "for instance one visit with --where COLUMN=VALUE, or scan them all with "
+                "--random and the column of IDs."
             )
         rows = np.full(len(own), -1)
         rows[theirs] = np.arange(len(other))

@@ -18,8 +18,8 @@ _OF_A_MATRIX = (
     "batch, cell mix or another cause that they share with the trait is missing from the covariates"
 )
 _OF_GENOTYPES = (
-    "the samples hold relatives or several ancestries: use --kinship or --loco-predictions, or "
-    "principal components as covariates"
+    "the samples hold relatives or several ancestries: use --kinship loco, or --pcs for "
+    "the ancestry alone"
 )
 
 
@@ -48,7 +48,12 @@ def _reason(record: ScanRecord, bends: bool) -> tuple[str, bool]:
     arguments, span = record.arguments, record.span
     if span and len(span.chromosomes) == 1 and 0 < span.last - span.first <= _REGION:
         return "These variants are one region, where LD spreads a real signal to most.", False
-    if arguments.keys() & {"kinship", "loco_predictions"}:
+    if arguments.keys() & {"kinship", "model", "loco_predictions"}:
+        if bends and record.null_model.curve_factor:
+            return (
+                "What close relatives share is allowed for. So either many effects bend, or a "
+                "shared cage, batch or site belongs in --random."
+            ), True
         if bends:
             return (
                 "Relatedness is allowed for, but not a shared cage, litter or household, nor "

@@ -64,10 +64,13 @@ class Coding(Part, frozen=True):
 
 
 class SampleCounts(Part, frozen=True):
+    """Where samples have several `rows`, the cases, the controls and the later losses are rows."""
+
     used: int
     lost: dict[str, int]
     cases: int | None = None
     controls: int | None = None
+    rows: int | None = None
 
 
 class Losses(Part, frozen=True):
@@ -143,10 +146,13 @@ class ScreenRecord(RunRecord, frozen=True, kw_only=True):
     top_hits: list[Row]
 
 
-class TestedRecord(RunRecord, frozen=True, kw_only=True):
+class FitRecord(RunRecord, frozen=True, kw_only=True):
+    null_model: ModelSummary
+
+
+class TestedRecord(FitRecord, frozen=True, kw_only=True):
     """Of a scan before its ranking. `rows` are a shard's; `shards` are those that were merged."""
 
-    null_model: ModelSummary
     chromosome_models: dict[str, ModelSummary]
     features: Losses
     span: Span | None = None

@@ -1,14 +1,16 @@
 """Run records in a few lines for the terminal."""
 
+import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from sqlr_cli.messages.wording import describe_losses, hit_name, listing
+from sqlr_cli.messages.wording import counted, describe_losses, hit_name, listing
 from sqlr_cli.models.description import ModelSummary
 from sqlr_cli.results.advice import advice
 from sqlr_cli.results.record import (
     Coding,
     FeatureCounts,
+    FitRecord,
     Row,
     RunRecord,
     ScanRecord,
@@ -37,6 +39,8 @@ def summary_lines(record: RunRecord) -> Iterator[Line]:
     yield from cohort_lines(record)
     if isinstance(record, TestedRecord):
         yield from _null_model(record)
+    elif isinstance(record, FitRecord):
+        yield from _relatives_lines(record, ())
     match record:
         case ScanRecord():
             yield _feature_counts(record, record.features)
@@ -99,7 +103,11 @@ def _under(label: str, texts: Iterable[str]) -> Iterator[Line]:
 def cohort_lines(record: RunRecord) -> Iterator[Line]:
     samples = record.samples
     yield "Trait", f"{record.trait.name} ({record.trait.coding})"
-    yield "Samples", f"{samples.used:,} of {record.inputs.samples:,} used" + lost_text(samples.lost)
+    used = f"{samples.used:,} of {record.inputs.samples:,} used"
+    yield (
+        "Samples",
+        used + f", in {samples.rows or 0:,} rows" * bool(samples.rows) + lost_text(samples.lost),
+    )
     if samples.cases:
         yield "", f"{samples.cases:,} cases and {samples.controls:,} controls"
     yield from _unused(record)
@@ -134,15 +142,49 @@ def _null_model(record: TestedRecord) -> Iterator[Line]:
     yield from _under("Null model", _steps(record.null_model))
     if record.arguments.get("given_others"):
         yield "", "each feature's own model adds the other features, and grows from them"
-    if "loco_predictions" in record.arguments:
-        yield "Relatives", "each chromosome's model holds its LOCO prediction"
-    if kinship := record.arguments.get("kinship"):
-        how = "the tested chromosome left out" if kinship == "loco" else kinship
-        yield "Relatives", f"mixed model, {how}; heritability {record.null_model.heritability:.3f}"
+    yield from _relatives_lines(record, record.chromosome_models.values())
     for name, model in record.chromosome_models.items():
         if model.note:
             counts = f"{model.features:,} tests, {model.samples:,} samples"
             yield f"Chromosome {name}", f"{counts}: {model.note}"
+
+
+def _relatives_lines(record: FitRecord, models: Iterable[ModelSummary]) -> Iterator[Line]:
+    """`models` are those of the chromosomes."""
+    main, tested = record.null_model, [model for model in models if model.line_factor]
+    texts = [*_relatives(record), *_factors(tested or [main] * isinstance(record, TestedRecord))]
+    yield from _under("Relatives", texts)
+    shares = (f"{name} {share:.3f}" for name, share in main.random_shares.items())
+    if main.random_shares:
+        yield "Random", f"intercepts, with these shares of the variance: {', '.join(shares)}"
+
+
+def _relatives(record: FitRecord) -> Iterator[str]:
+    main, genome = record.null_model, record.null_model.genome
+    if "loco_predictions" in record.arguments:
+        yield "each chromosome's model holds its LOCO prediction"
+    if main.heritability is not None:
+        kinship = record.arguments.get("kinship", "loco")
+        how = "the tested chromosome left out" if kinship == "loco" else kinship
+        yield f"mixed model, {how}; heritability {main.heritability:.3f}"
+    if genome and genome.large and genome.of_large:
+        few = f"{genome.of_large:.0%} of it from {100 * genome.large:g}% of the variants"
+        yield "whole-genome regression, the tested chromosome left out"
+        yield f"prior: heritability {genome.heritability:.2f}, {few}"
+    if genome:
+        ancestry = f"; {counted(genome.components, 'component')} of ancestry" * bool(
+            genome.components
+        )
+        variants = f"{counted(genome.variants, 'variant')} in {counted(genome.groups, 'group')}"
+        yield f"{variants}; {counted(genome.close_pairs, 'pair')} of close relatives{ancestry}"
+
+
+def _factors(models: Sequence[ModelSummary]) -> Iterator[str]:
+    if pairs := [
+        (m.line_factor, m.curve_factor) for m in models if m.line_factor and m.curve_factor
+    ]:
+        line, curve = map(statistics.median, zip(*pairs))
+        yield f"what they still share: variance x{line:.2f} for a line, x{curve:.2f} for a curve"
 
 
 def _steps(model: ModelSummary) -> list[str]:

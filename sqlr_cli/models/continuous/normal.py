@@ -21,7 +21,7 @@ from sqlr_cli.models.continuous.scales import Scale, choose_scale
 from sqlr_cli.models.continuous.spread import OwnScale
 from sqlr_cli.models.continuous.variance import VarianceModel, choose_variance_terms, sizes
 from sqlr_cli.models.description import ModelSummary
-from sqlr_cli.models.kinship import Kinship
+from sqlr_cli.models.relatives.covariance import Covariance, whitened
 from sqlr_cli.models.ties import Ties
 
 _GROWTH_ROUNDS = 3
@@ -67,30 +67,30 @@ class NormalModel:
         return float(1 - (own @ self.scored.residual) ** 2 / (own @ own * self.scored.total))
 
 
-def fit_raw(trait: np.ndarray, mean: GrowingBasis, kinship: Kinship | None) -> NormalModel:
+def fit_raw(trait: np.ndarray, mean: GrowingBasis, covariance: Covariance | None) -> NormalModel:
     """Only the mean grows."""
     mean.grow_mean(trait)
-    design = whitened(mean.basis, trait, kinship)[0]
+    design = whitened(mean.basis, trait, covariance)[0]
     summary = ModelSummary(scale=Scale(0).name, mean_terms=mean.names, raw_residuals=True)
     variance = VarianceModel(design, intercept(len(trait)), 0)
     return NormalModel(design, trait, 0, Scale(0), variance, summary)
 
 
 def fit_normal(
-    trait: np.ndarray, ties: Ties, linear: GrowingBasis, kinship: Kinship | None
+    trait: np.ndarray, ties: Ties, linear: GrowingBasis, covariance: Covariance | None
 ) -> NormalModel:
     """`trait` is standardised."""
     scale, mean = _chosen(trait, ties, linear)
     scaled = ties.scores if scale == Scale() else scale(trait)
     step = ties.rounding_step(scaled)
-    scored, variance, names = _equalised(scaled, step, mean, kinship)
+    scored, variance, names = _equalised(scaled, step, mean, covariance)
     # Weights can show a curve that the noisier samples hid.
     if (
-        kinship is None
+        covariance is None
         and scored.weight is not None
         and mean.grow_mean(scored.residual * scored.weight)
     ):
-        scored, variance, names = _equalised(scaled, step, mean, kinship)
+        scored, variance, names = _equalised(scaled, step, mean, covariance)
     ratio = 1.0 if scored.weight is None else float(scored.weight.max() / scored.weight.min())
     summary = ModelSummary(
         scale=scale.name,
@@ -137,24 +137,11 @@ def _grown(trait: np.ndarray, ties: Ties, linear: GrowingBasis, scale: Scale) ->
 
 
 def _equalised(
-    scaled: np.ndarray, step: float, mean: GrowingBasis, kinship: Kinship | None
+    scaled: np.ndarray, step: float, mean: GrowingBasis, covariance: Covariance | None
 ) -> tuple[Design, VarianceModel, list[str]]:
-    plain = whitened(mean.basis, scaled, kinship, symmetric=True)[0]
+    plain = whitened(mean.basis, scaled, covariance, is_local=True)[0]
     residual = rank_residuals(plain.basis, plain.residual, step)[0]
     centred = Design.of(plain.basis, residual - np.median(residual))
     chosen = choose_variance_terms(sizes(centred, step and step / residual.std()), mean)
     variance = VarianceModel(plain, chosen.basis, step)
     return variance.equalise(plain.residual), variance, chosen.names
-
-
-def whitened(
-    basis: np.ndarray, response: np.ndarray, kinship: Kinship | None, symmetric: bool = False
-) -> tuple[Design, float | None]:
-    """Least squares, generalised where there are relatives, and then their heritability."""
-    if kinship is None:
-        return Design.of(basis, project_off(basis, response)), None
-    heritability = kinship.heritability(basis, response)
-    whitening = kinship.whitening(heritability, symmetric)
-    basis = orthonormalise(basis @ whitening)[0]
-    residual = project_off(basis, response @ whitening)
-    return Design.of(basis, residual, whitening=whitening), heritability

@@ -20,7 +20,12 @@ from sqlr_cli.algebra.sieves import Columns
 from sqlr_cli.kernels.firth import firth_slopes
 from sqlr_cli.models.discrete.logistic import LogisticModel
 from sqlr_cli.models.discrete.score_tails import is_far
-from sqlr_cli.models.discrete.score_test import ScoreTest, column_events, genotype_events
+from sqlr_cli.models.discrete.score_test import (
+    ScoreModel,
+    ScoreTest,
+    column_events,
+    genotype_events,
+)
 
 _NEGLIGIBLE = 0.03  # in SEs, of the difference between one step and Firth's estimate
 _HIT = 10.0  # a chi-square
@@ -31,14 +36,14 @@ _DEPARTURE = np.array([-0.5, 1, -0.5])
 
 
 @dataclass(frozen=True)
-class _Estimates:
+class Estimates:
     """[line or heterozygotes' departure, feature]."""
 
     beta: np.ndarray
     se: np.ndarray
 
     @classmethod
-    def one_step(cls, fit: Fit) -> "_Estimates":
+    def one_step(cls, fit: Fit) -> "Estimates":
         se = 1 / np.where((fit.pivots > 0) & (fit.nu >= 2), fit.pivots, np.nan)
         return cls(fit.components * se, se)
 
@@ -61,22 +66,38 @@ class LogOddsTest:
         fit = summed.fits[0]
         estimates, deviate = self._by_class(fit, summed.classes), fit.components[0]
         redo = is_far(deviate**2, genotype_events(self.model.laws, fit, np.ones(1))[0])
-        return _statistics(fit, estimates, deviate), redo | _is_large(estimates, deviate).any(
+        return statistics_of(fit, estimates, deviate), redo | _is_large(estimates, deviate).any(
             axis=0
         )
 
+    @property
+    def _tested(self) -> ScoreModel:
+        return self.model
+
     def from_columns(self, columns: Columns) -> Statistics:
-        fit, laws = fit_columns(self.design, columns.linear, columns.missing), self.model.laws
-        deviate, estimates = fit.components[0].copy(), _Estimates.one_step(fit)
+        fit = fit_columns(self.design, columns.linear, columns.missing)
+        return statistics_of(fit, *self.estimates(columns, fit))
+
+    def deviates(self, columns: Columns, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+        """Of the lines' tails; and their likeliest slopes, in SEs."""
+        laws, (deviate, likeliest) = self._tested.laws, np.tile(fit.components[0], (2, 1))
         if columns.dosages is None:
-            events, per_unit = column_events(laws, columns.linear), columns.linear[:, 0].std(axis=1)
+            events = column_events(laws, columns.linear)
         else:
-            events, per_unit = genotype_events(laws, fit, columns.unit), 1 / _nonzero(columns.unit)
+            events = genotype_events(laws, fit, columns.unit)
         for row in np.flatnonzero(is_far(deviate**2, events[0])).tolist():
             frame = frame_of(self.design.basis, self.design.weigh(columns.values[row, :1]))
-            deviate[[row]], likeliest = laws.corrected(frame, deviate[[row]])
-            estimates.beta[0, row] = likeliest[0] * estimates.se[0, row]
-        if columns.dosages is not None:
+            deviate[[row]], likeliest[[row]] = laws.corrected(frame, deviate[[row]])
+        return deviate, likeliest
+
+    def estimates(self, columns: Columns, fit: Fit) -> tuple[Estimates, np.ndarray]:
+        """And the lines' deviates."""
+        (deviate, likeliest), estimates = self.deviates(columns, fit), Estimates.one_step(fit)
+        if columns.dosages is None:
+            per_unit = columns.linear[:, 0].std(axis=1)
+            estimates.beta[0] = likeliest * estimates.se[0]
+        else:
+            per_unit = 1 / _nonzero(columns.unit)
             estimates = self._of_dosages(fit, columns.dosages, per_unit)
         # Without covariates, a genotype's classes say all that its samples could.
         if columns.dosages is None or len(self.design.basis) > 1:
@@ -84,18 +105,18 @@ class LogOddsTest:
                 self._refit(
                     columns.take([row]), column, estimates.beta[:, row], estimates.se[:, row]
                 )
-        return _statistics(fit, estimates, deviate)
+        return estimates, deviate
 
     def fit_lines(self, lines: Columns) -> Fit:
         count = lines.values.shape[1]
-        return ScoreTest(self.model).from_columns(lines, Levels((count,), (1.0,), count))[0]
+        return ScoreTest(self._tested).from_columns(lines, Levels((count,), (1.0,), count))[0]
 
     def _refit(self, columns: Columns, column: int, beta: np.ndarray, se: np.ndarray) -> None:
         used = columns.present()[0]
         found = self.model.firth(columns.linear[0, : column + 1][:, used], used, beta[0])
         beta[column], se[column] = (values[-1] for values in found)
 
-    def _of_dosages(self, fit: Fit, dosages: np.ndarray, per_allele: np.ndarray) -> _Estimates:
+    def _of_dosages(self, fit: Fit, dosages: np.ndarray, per_allele: np.ndarray) -> Estimates:
         """The fit's line is of A1, and changes by `per_allele`."""
         is_flipped = np.nansum(dosages - 1, axis=1) > 0
         minor = np.nan_to_num(np.where(is_flipped[:, None], 2 - dosages, dosages))
@@ -110,12 +131,12 @@ class LogOddsTest:
 
     def _by_class(
         self, fit: Fit, carriers: np.ndarray, minor: np.ndarray | None = None
-    ) -> _Estimates:
+    ) -> Estimates:
         """For the minor allele. `carriers` holds the sums of `plain` over its two classes.
 
         Given each sample's copies, a few carriers count one by one, since their risks may differ.
         """
-        step = _Estimates.one_step(fit)
+        step = Estimates.one_step(fit)
         # Firth's estimate leaves the one step by about (1 + z^2) / 2 over the events, in SEs.
         events = genotype_events(self.model.laws, fit, np.ones(1))
         differs = (1 + fit.components**2) > 2 * _NEGLIGIBLE * np.sqrt(events)
@@ -169,7 +190,7 @@ def _firth_lines(classes: _Classes, copies: np.ndarray) -> np.ndarray:
     return lines
 
 
-def _class_estimates(sums: np.ndarray) -> tuple[_Estimates, _Estimates]:
+def _class_estimates(sums: np.ndarray) -> tuple[Estimates, Estimates]:
     """Firth's estimates and those of one step, from [variant, copies, sums of `plain`]."""
     size, cases, expected, variance, logit, damping = classes = _Classes.of(sums)
     line, risk = _firth_lines(classes, np.arange(3.0)), (cases + 0.5) / (size + 1)
@@ -177,11 +198,11 @@ def _class_estimates(sums: np.ndarray) -> tuple[_Estimates, _Estimates]:
     error = np.sqrt(1 / (_nonzero(size) * risk * (1 - risk) * damping) @ _DEPARTURE**2)
     copies = np.arange(3) - (variance @ np.arange(3) / variance.sum(axis=1))[:, None]
     information, excess = np.sum(variance * copies**2, axis=1), cases - expected
-    crude = _Estimates(
+    crude = Estimates(
         np.array([np.sum(excess * copies, axis=1) / information, excess / variance @ _DEPARTURE]),
         np.array([information**-0.5, np.sqrt(1 / variance @ _DEPARTURE**2)]),
     )
-    return _Estimates(np.array([line[0], departure]), np.array([line[1], error])), crude
+    return Estimates(np.array([line[0], departure]), np.array([line[1], error])), crude
 
 
 def _nonzero(values: np.ndarray) -> np.ndarray:
@@ -189,14 +210,14 @@ def _nonzero(values: np.ndarray) -> np.ndarray:
 
 
 def _is_large(
-    estimates: _Estimates, deviate: np.ndarray, per_unit: np.ndarray | float = 1.0
+    estimates: Estimates, deviate: np.ndarray, per_unit: np.ndarray | float = 1.0
 ) -> np.ndarray:
     line = (deviate**2 > _HIT) & (np.abs(estimates.beta[0] * per_unit) > _LARGE)
     beta, se = estimates.beta[1:], estimates.se[1:]
     return np.vstack([line, (beta**2 > _HIT * se**2) & (np.abs(beta) > _LARGE)])
 
 
-def _statistics(fit: Fit, estimates: _Estimates, deviate: np.ndarray) -> Statistics:
+def statistics_of(fit: Fit, estimates: Estimates, deviate: np.ndarray) -> Statistics:
     (beta, *departure), (se, *error) = estimates.beta, estimates.se
     tested = np.where(np.isnan(se), np.nan, 1.0)
     # The SE that gives the p-value back, as meta-analyses assume. Near zero that is no SE.

@@ -11,14 +11,12 @@ import numpy as np
 from scipy import special
 
 from sqlr_cli.algebra.basis import orthonormalise, project_off
-from sqlr_cli.algebra.design import Design
+from sqlr_cli.algebra.design import Design, Whitening
 from sqlr_cli.algebra.growth import GrowingBasis
-from sqlr_cli.models.continuous.normal import whitened
 from sqlr_cli.models.continuous.spread import OwnScale
 from sqlr_cli.models.continuous.variance import choose_variance_terms
 from sqlr_cli.models.description import ModelSummary
 from sqlr_cli.models.discrete.score_laws import ScoreLaws
-from sqlr_cli.models.kinship import Kinship
 from sqlr_cli.models.ties import Ties
 
 _NEWTON_STEPS = 40
@@ -145,11 +143,10 @@ class _Interval:
 
 @dataclass(frozen=True)
 class OrderedModel:
-    """`precision` corrects the probit's inverse SDs, and `whitening` undoes the relatives."""
+    """`precision` corrects the probit's inverse SDs."""
 
     probit: Probit
     precision: np.ndarray
-    whitening: np.ndarray | None = None
 
     @functools.cached_property
     def laws(self) -> ScoreLaws:
@@ -161,25 +158,18 @@ class OrderedModel:
         weight = self.probit.sd * self.precision
         terms, residual = self.probit.terms * weight, self.probit.residual / self.probit.sd
         residual *= self.precision
-        if self.whitening is not None:
-            terms, residual = terms @ self.whitening, residual @ self.whitening
         basis = orthonormalise(orthonormalise(terms)[0])[0]
         residual = project_off(basis, residual)
         residual /= max(self._dispersion(basis, residual), 1e-300)
-        if self.whitening is None:
-            return Design.of(basis, residual, weight)
-        return Design.of(basis, residual, whitening=weight[:, None] * self.whitening)
+        return Design.of(basis, residual, weight)
 
     def _dispersion(self, basis: np.ndarray, residual: np.ndarray) -> float:
         """Samples count by their information: most residuals of a nearly sure one are tiny."""
         free = 1 - np.einsum("ij,ij->j", basis, basis)
         return float(np.sqrt(self.probit.sd**2 @ residual**2 / (self.probit.sd**2 @ free)))
 
-    def on_own_scale(self, trait: np.ndarray) -> OwnScale:
-        basis = self.probit.terms
-        if self.whitening is not None:
-            basis, trait = orthonormalise(basis @ self.whitening)[0], trait @ self.whitening
-        design = Design.of(basis, project_off(basis, trait), whitening=self.whitening)
+    def on_own_scale(self, trait: np.ndarray, whitening: Whitening | None) -> OwnScale:
+        design = Design.fitted(self.probit.terms, trait, whitening)
         return OwnScale(design, np.vstack([np.ones(len(trait)), self.probit.means]))
 
     def with_line(self, used: np.ndarray, line: np.ndarray) -> tuple["OrderedModel", float]:
@@ -187,12 +177,10 @@ class OrderedModel:
         categories = np.unique(self.probit.categories[used], return_inverse=True)[1]
         probit = Probit.start(categories, terms).fitted()
         slope = _LOGITS_PER_SD * (terms[-1] @ probit.means) / (terms[-1] @ line or np.inf)
-        return OrderedModel(probit, self.precision[used], self.whitening), float(slope)
+        return OrderedModel(probit, self.precision[used]), float(slope)
 
 
-def fit_ordered(
-    ties: Ties, linear: GrowingBasis, kinship: Kinship | None
-) -> tuple[OrderedModel, ModelSummary]:
+def fit_ordered(ties: Ties, linear: GrowingBasis) -> tuple[OrderedModel, ModelSummary]:
     mean = linear.copy()
     probit = Probit.start(ties.categories(), mean.basis).fitted()
 
@@ -206,13 +194,9 @@ def fit_ordered(
     if mean.bend_along(probit.means, probit.residual / probit.sd, probit.sd):
         probit = refitted()
     precision, names = _precision(probit, mean)
-    model = OrderedModel(probit, precision)
-    if kinship is not None:
-        design = whitened(model.design.basis, model.design.residual, kinship, symmetric=True)[0]
-        model = OrderedModel(probit, precision, design.whitening)
     ratio = float(precision.max() / precision.min())
     scale = f"{len(probit.cuts) + 1} ordered categories"
-    return model, ModelSummary(
+    return OrderedModel(probit, precision), ModelSummary(
         scale=scale,
         mean_terms=mean.names,
         variance_terms=names,

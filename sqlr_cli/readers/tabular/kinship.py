@@ -26,8 +26,8 @@ _MAKE_ONE = "Make a matrix with plink2 --make-rel square, or use --kinship loco.
 def check_kinship_size(samples: int) -> None:
     if samples > MAX_KINSHIP_SAMPLES:
         raise InputError(
-            f"--kinship takes up to {MAX_KINSHIP_SAMPLES:,} samples, not {samples:,}. For more, "
-            "run REGENIE's step 1 and pass its output with --loco-predictions."
+            f"--kinship FILE takes up to {MAX_KINSHIP_SAMPLES:,} samples, not {samples:,}. "
+            "--kinship loco takes any number."
         )
 
 

@@ -1,0 +1,1 @@
+"""How a trait's null models allow for relatives and the polygenic background."""

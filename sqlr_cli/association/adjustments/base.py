@@ -1,0 +1,47 @@
+"""What every allowance for relatives does to the null models, and the one that does least."""
+
+import numpy as np
+
+from sqlr_cli.cohort.cohort import Cohort
+from sqlr_cli.models.description import GenomeSummary
+from sqlr_cli.models.relatives.calibration import Sharing
+from sqlr_cli.models.relatives.covariance import Covariance
+from sqlr_cli.models.relatives.intercepts import Intercepts
+
+MAIN = ""  # the name of the model that serves every chromosome without one of its own
+
+
+class Adjustment:
+    """Here, the random intercepts alone, if there are any. `name` is a model's.
+
+    Traits of the same samples have the same covariance, if it `is_shared`. One that `is_dense`
+    takes the square of the samples in memory.
+    """
+
+    by_chromosome = False
+    adds_covariate = False
+    is_dense = False
+    is_shared = True
+
+    def model_name(self, chromosome: str) -> str:
+        """Where the models go `by_chromosome`."""
+        return chromosome
+
+    def adjusted(self, cohort: Cohort, name: str) -> Cohort:
+        return cohort
+
+    def covariance(self, cohort: Cohort, name: str) -> Covariance | None:
+        return Intercepts(cohort.groups) if cohort.groups else None
+
+    def sharing(self, cohort: Cohort, name: str) -> Sharing | None:
+        return None
+
+    def summary(self) -> GenomeSummary | None:
+        return None
+
+
+def places_of(positions: np.ndarray, width: int) -> np.ndarray:
+    """For each of a source's samples, its place among the `positions`, or -1."""
+    places = np.full(width, -1)
+    places[positions] = np.arange(len(positions))
+    return places

@@ -1,0 +1,90 @@
+"""The exact mixed model, with a given kinship or with one that leaves each chromosome out."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlr_cli.association.adjustments.base import Adjustment
+from sqlr_cli.association.adjustments.structure import Structure
+from sqlr_cli.cohort.cohort import Cohort
+from sqlr_cli.execution.threads import map_in_order
+from sqlr_cli.kernels.calls import unpack
+from sqlr_cli.models.description import GenomeSummary
+from sqlr_cli.models.relatives.calibration import Sharing
+from sqlr_cli.models.relatives.close import CloseRelatives
+from sqlr_cli.models.relatives.covariance import Shares
+from sqlr_cli.models.relatives.kinship import Kinship, likeliest_mix, relationship_sum
+from sqlr_cli.readers.chromosomes import Genome
+
+_VARIANTS_AT_ONCE = 1024
+
+
+@dataclass
+class GivenKinship(Adjustment):
+    """`places` are the source's samples' rows of the `matrix`, and numbers among the `close`.
+
+    Those are None for features that are not inherited. `mix` is as in `Kinship`.
+    """
+
+    matrix: np.ndarray
+    places: np.ndarray
+    close: CloseRelatives | None
+    mix: Shares | None = dataclasses.field(default=None, kw_only=True)
+    is_dense = True
+
+    def mixed_for(self, cohort: Cohort, response: np.ndarray) -> "GivenKinship":
+        """With the cohort's random intercepts, in the shares that all its models then keep."""
+        matrix = self._among(cohort, self.matrix)
+        mix = likeliest_mix(matrix, cohort.groups, cohort.adjusted[0], response)
+        mixed = dataclasses.replace(self, mix=mix)
+        mixed.is_shared = False
+        return mixed
+
+    def covariance(self, cohort: Cohort, name: str) -> Kinship:
+        return Kinship(self._among(cohort, self._without(name)), cohort.groups, self.mix)
+
+    def sharing(self, cohort: Cohort, name: str) -> Sharing | None:
+        if not self.close:
+            return None
+        return Sharing(self.close, self.places[cohort.positions], keeps_linear=True)
+
+    def _among(self, cohort: Cohort, matrix: np.ndarray) -> np.ndarray:
+        rows = self.places[cohort.positions]
+        return matrix[np.ix_(rows, rows)]
+
+    def _without(self, name: str) -> np.ndarray:
+        return self.matrix
+
+
+@dataclass
+class LeaveOneOut(GivenKinship):
+    """`matrix` is the sum over all groups; one's own part is made again when it is left out."""
+
+    structure: Structure
+    genome: Genome
+    by_chromosome = True
+
+    @classmethod
+    def of(cls, structure: Structure, places: np.ndarray, genome: Genome) -> "LeaveOneOut":
+        total = _relationships(structure.calls, structure.close.size)
+        return cls(total, places, structure.close, structure, genome)
+
+    def model_name(self, chromosome: str) -> str:
+        return self.structure.model_name(chromosome, self.genome)
+
+    def summary(self) -> GenomeSummary:
+        return self.structure.summary()
+
+    def _without(self, name: str) -> np.ndarray:
+        if (group := self.structure.left_out(name)) is None:
+            return self.matrix
+        return self.matrix - _relationships([self.structure.calls[group]], len(self.matrix))
+
+
+def _relationships(groups: list[np.ndarray], n: int) -> np.ndarray:
+    size, total = _VARIANTS_AT_ONCE, np.zeros((n, n))
+    parts = (calls[at : at + size] for calls in groups for at in range(0, len(calls), size))
+    for part in map_in_order(lambda calls: relationship_sum(unpack(calls)[:, :n]), parts):
+        total += part
+    return total

@@ -1,0 +1,144 @@
+"""A discrete trait of correlated samples: the score tests of its standardised residuals, whitened.
+
+The model of each sample's own chances stays as it is, as in estimating equations, so an effect is
+one on the population's odds.
+"""
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from sqlr_cli.algebra.design import Design, Whitening, fit_columns
+from sqlr_cli.algebra.genotype_sieve import Statistics
+from sqlr_cli.algebra.sieves import Columns
+from sqlr_cli.models.discrete.log_odds import Estimates, LogOddsTest, statistics_of
+from sqlr_cli.models.discrete.logistic import LogisticModel
+from sqlr_cli.models.discrete.score_laws import ScoreLaws
+from sqlr_cli.models.discrete.score_test import ScoreModel, ScoreTest
+from sqlr_cli.models.relatives.covariance import Covariance, Shares
+
+_CLEAR = 1e-4  # a p-value
+_PAIR = 2.0
+
+
+@dataclass(frozen=True)
+class Correlated:
+    model: ScoreModel
+    whitening: Whitening
+
+    @classmethod
+    def fitted(cls, model: ScoreModel, covariance: Covariance) -> "Correlated":
+        return cls(model, covariance.fitted(model.design.basis, model.design.residual, True)[0])
+
+    @functools.cached_property
+    def design(self) -> Design:
+        own = self.model.design
+        weight = own.weigh(np.ones(len(own.residual)))
+        white = Design.fitted(own.basis, own.residual, self.whitening)
+        # Samples count by their information: most residuals of a nearly sure one are tiny.
+        scale = np.linalg.norm(weight * own.residual) / np.linalg.norm(weight * white.residual)
+        whitening = _Weighted(weight, self.whitening)
+        return Design.of(white.basis, scale * white.residual, whitening=whitening)
+
+    @functools.cached_property
+    def laws(self) -> ScoreLaws:
+        own = self.model.laws
+        return _LawsOfClumps(own.strata, own.values, own.chances, own.outcomes, self.whitening)
+
+    def with_line(self, used: np.ndarray, line: np.ndarray) -> tuple["Correlated", float]:
+        model, slope = self.model.with_line(used, line)
+        return Correlated(model, self.whitening), slope
+
+
+@dataclass(frozen=True)
+class _Weighted:
+    weight: np.ndarray
+    whitening: Whitening
+
+    @property
+    def least_rows(self) -> int:
+        return self.whitening.least_rows
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return self.whitening(rows * self.weight)
+
+    def back(self, rows: np.ndarray) -> np.ndarray:
+        return self.whitening.back(rows) * self.weight
+
+
+@dataclass(frozen=True)
+class _LawsOfClumps(ScoreLaws):
+    """A whitened score is a sum of the samples' own residuals, whose rare outcomes come in clumps.
+
+    For k copies of each sample, its deviate is that of independent samples over sqrt(k). Among
+    looser relatives the clumps count for more, the further out the score is.
+    """
+
+    whitening: Whitening
+
+    @functools.cached_property
+    def samples_per_event(self) -> float:
+        mean = self.whitening.back(self.whitening(np.ones(len(self.strata)))).mean()
+        return super().samples_per_event * float(np.clip(1 / mean, _PAIR, 100))
+
+    def corrected(
+        self, directions: np.ndarray, scores: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        weights = self.whitening.back(directions)
+        lengths = np.linalg.norm(weights, axis=1)
+        clump = np.maximum(lengths**-2, 1)
+        apart = scores * np.sqrt(clump)
+        deviates, likeliest = super().corrected(weights / lengths[:, None], apart)
+        far_out = 1 + (clump - 1) * np.maximum(apart**2 / np.maximum(deviates**2, 1e-9), 1)
+        return deviates / np.sqrt(np.minimum(far_out, np.maximum(clump, _PAIR))), likeliest
+
+
+def correlated_tests(
+    linear: LogisticModel, grown: LogisticModel, covariance: Covariance
+) -> tuple[LogOddsTest, ScoreTest, Shares]:
+    whitening, shares = covariance.fitted(grown.design.basis, grown.design.residual, True)
+    linear, grown = (_with_broad_risks(model, covariance) for model in (linear, grown))
+    line = _LogOddsTest(linear, Correlated(linear, whitening))
+    return line, ScoreTest(Correlated(grown, whitening)), shares
+
+
+def _with_broad_risks(model: LogisticModel, covariance: Covariance) -> LogisticModel:
+    """Large groups that differ in risk differ in variance too, which no whitening would mend."""
+    parts = map(covariance.broad_parts, (model.design.residual, model.cases - model.risk))
+    terms = [
+        excess
+        for (standardised, df), (excess, _) in zip(*parts)
+        if df and special.chdtrc(df, standardised @ standardised) < _CLEAR
+    ]
+    if not terms:
+        return model
+    units = terms / np.linalg.norm(terms, axis=1, keepdims=True)
+    return dataclasses.replace(model, terms=np.vstack([model.terms, units])).fitted()[0]
+
+
+@dataclass(frozen=True)
+class _LogOddsTest(LogOddsTest):
+    """Firth's estimates, moved by one step of the estimating equations."""
+
+    scores: Correlated
+
+    @property
+    def design(self) -> Design:
+        return self.scores.design
+
+    @property
+    def _tested(self) -> ScoreModel:
+        return self.scores
+
+    def from_columns(self, columns: Columns) -> Statistics:
+        fit = fit_columns(self.design, columns.linear, columns.missing)
+        apart = LogOddsTest(self.model)
+        own_fit = fit_columns(apart.design, columns.linear, columns.missing)
+        firth, first = apart.estimates(columns, own_fit)[0], Estimates.one_step(own_fit)
+        step = Estimates.one_step(fit)
+        beta = firth.beta + (step.beta - first.beta) * np.minimum(firth.se / first.se, 1) ** 2
+        estimates = Estimates(beta, firth.se * step.se / first.se)
+        return statistics_of(fit, estimates, self.deviates(columns, fit)[0])

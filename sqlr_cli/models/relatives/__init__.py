@@ -1,0 +1,1 @@
+"""What relatives, cages and repeated visits do to a null model."""

@@ -1,0 +1,114 @@
+"""Random intercepts, at any size: Var(y) is proportional to I + Z Z'.
+
+Z has a column for each level of each factor, scaled by that factor's SD over the noise's. With
+L L' = I + Z'Z, which is sparse, I - Z inv(L') inv(L + I) Z' is an inverse root of the covariance.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph, linalg
+
+from sqlr_cli.algebra.design import Whitening
+from sqlr_cli.algebra.terms import Covariate
+from sqlr_cli.messages.errors import InputError
+from sqlr_cli.models.relatives.covariance import (
+    LARGE_GROUP,
+    Shares,
+    likeliest_ratios,
+    restricted_deviance,
+)
+
+MOST_CROSSED = 2000  # levels that meet, beside those of the factor with the most
+
+
+class Intercepts:
+    def __init__(self, groups: Sequence[Covariate]) -> None:
+        # With the most levels first, L stays sparse.
+        self._groups = sorted(groups, key=lambda group: -len(group.levels))
+        self._sizes = [len(group.levels) for group in self._groups]
+        self._members = sparse.vstack([members(g.values) for g in self._groups], format="csr")
+        self._counts = self._members @ self._members.T
+        linked = csgraph.connected_components(self._counts, directed=False)[1][self._sizes[0] :]
+        if np.bincount(linked).max(initial=0) > MOST_CROSSED:
+            raise InputError(
+                f"--random: more than {MOST_CROSSED:,} levels of the other factors cross those of "
+                f"{self._groups[0].name}. Leave one factor out."
+            )
+
+    def fitted(
+        self, basis: np.ndarray, response: np.ndarray, is_local: bool
+    ) -> tuple[Whitening, Shares]:
+        rows = np.vstack([basis, response])
+        sums, gram = self._members @ rows.T, rows @ rows.T
+
+        def deviance(ratios: np.ndarray) -> float:
+            scales, factor = self._factored(ratios)
+            scaled = scales[:, None] * sums
+            left = gram - scaled.T @ factor.solve(scaled)
+            return restricted_deviance(np.log(factor.U.diagonal()).sum(), left, len(response))
+
+        ratios = likeliest_ratios(deviance, len(self._groups))
+        scales, factor = self._factored(ratios)
+        root = factor.L @ sparse.diags_array(np.sqrt(factor.U.diagonal()))
+        total = 1 + ratios.sum()
+        whitening = _Shrinking(sparse.diags_array(scales) @ self._members, root, total**0.5)
+        return whitening, {g.name: float(r / total) for g, r in zip(self._groups, ratios)}
+
+    def _factored(self, ratios: np.ndarray) -> tuple[np.ndarray, Any]:
+        scales = np.repeat(np.sqrt(np.maximum(ratios, 0)), self._sizes)
+        scaling = sparse.diags_array(scales)
+        return scales, _in_order(scaling @ self._counts @ scaling + sparse.eye_array(len(scales)))
+
+    def broad_parts(self, values: np.ndarray) -> list[tuple[np.ndarray, int]]:
+        parts = []
+        for codes in (group.values.astype(int) for group in self._groups):
+            is_large = (sizes := np.bincount(codes)) >= LARGE_GROUP
+            parts.append(((np.bincount(codes, values) / sizes * is_large)[codes], is_large.sum()))
+        return parts
+
+
+def members(codes: np.ndarray, levels: int | None = None) -> sparse.csr_array:
+    """[level, sample], with ones."""
+    shape = levels or int(codes.max()) + 1, len(codes)
+    return sparse.csr_array(
+        (np.ones(len(codes)), (codes.astype(int), np.arange(len(codes)))), shape
+    )
+
+
+def _in_order(matrix: sparse.sparray) -> Any:
+    """An LU factorisation without pivoting."""
+    options = {"SymmetricMode": True, "Equil": False}
+    return linalg.splu(sparse.csc_matrix(matrix), "NATURAL", 0, options=options)
+
+
+@dataclass(frozen=True)
+class _Shrinking:
+    """Takes a part of its groups' sums from each sample. `loadings` is Z', and `root` is L."""
+
+    loadings: sparse.csr_array
+    root: sparse.csc_array
+    scale: float
+    least_rows = 16
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_solvers"}
+
+    @functools.cached_property
+    def _solvers(self) -> tuple[Any, Any]:
+        return _in_order(self.root), _in_order(self.root + sparse.eye_array(self.root.shape[0]))
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        root, shifted = self._solvers
+        return self._less(rows, shifted.solve(root.solve(self.loadings @ rows.T), "T"))
+
+    def back(self, rows: np.ndarray) -> np.ndarray:
+        root, shifted = self._solvers
+        return self._less(rows, root.solve(shifted.solve(self.loadings @ rows.T), "T"))
+
+    def _less(self, rows: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        return (rows - (self.loadings.T @ levels).T) * self.scale

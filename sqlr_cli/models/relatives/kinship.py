@@ -1,0 +1,136 @@
+"""The dense mixed model: Var(y) is proportional to h K + (1 - h) I, for a kinship K."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlr_cli.algebra.basis import with_means
+from sqlr_cli.algebra.design import Whitening
+from sqlr_cli.algebra.terms import Covariate
+from sqlr_cli.messages.errors import InputError
+from sqlr_cli.models.relatives.covariance import (
+    KINSHIP,
+    LARGE_GROUP,
+    Shares,
+    likeliest_ratios,
+    restricted_deviance,
+)
+
+_MAX_HERITABILITY = 0.999  # K may be singular
+_NEGATIVE_SHARE = 0.05  # of the trace; pairwise estimates are often slightly indefinite
+
+
+class Kinship:
+    """K, centred and scaled to a mean variance of 1, as its eigenvalues and eigenvectors.
+
+    With random intercepts, K is the sum of the kinship and of theirs, in the given `mix`.
+    """
+
+    def __init__(
+        self, matrix: np.ndarray, groups: Sequence[Covariate] = (), mix: Shares | None = None
+    ) -> None:
+        self._mix = mix or {KINSHIP: 1.0}
+        self._values, self._vectors = np.linalg.eigh(_mixed(_centred(matrix), groups, self._mix))
+        if -self._values[self._values < 0].sum() > _NEGATIVE_SHARE * self._values.sum():
+            raise _no_covariance()
+        self._values = np.maximum(self._values, 0)
+
+    def fitted(
+        self, basis: np.ndarray, response: np.ndarray, is_local: bool
+    ) -> tuple[Whitening, Shares]:
+        h = self._heritability(basis, response)
+        whitening = _Rotation(self._vectors, (h * self._values + 1 - h) ** -0.5, is_local)
+        return whitening, {name: h * share for name, share in self._mix.items()}
+
+    def broad_parts(self, values: np.ndarray) -> list[tuple[np.ndarray, int]]:
+        vectors = self._vectors[:, self._values > LARGE_GROUP / 2]  # as so many siblings have
+        return [(vectors @ (values @ vectors), vectors.shape[1])]
+
+    def _heritability(self, basis: np.ndarray, response: np.ndarray) -> float:
+        from scipy import optimize  # slow to import, and seldom needed
+
+        rotated = np.vstack([basis, response]) @ self._vectors
+
+        def deviance(h: float) -> float:
+            variances = h * self._values + 1 - h
+            gram = (rotated / variances) @ rotated.T
+            return restricted_deviance(np.log(variances).sum(), gram, len(response))
+
+        grid = np.linspace(0, _MAX_HERITABILITY, 21)  # there may be several local minima
+        try:
+            best = int(np.argmin([deviance(h) for h in grid]))
+        except np.linalg.LinAlgError:  # the basis spans the response
+            return 0.0
+        bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+        return float(optimize.minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-8}).x)
+
+
+@dataclass(frozen=True)
+class _Rotation:
+    """An inverse root of the covariance. Traits share its vectors."""
+
+    vectors: np.ndarray
+    scales: np.ndarray
+    is_symmetric: bool
+    least_rows = 512
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        rotated = rows @ self.vectors
+        rotated *= self.scales
+        return rotated @ self.vectors.T if self.is_symmetric else rotated
+
+    def back(self, rows: np.ndarray) -> np.ndarray:
+        return self(rows) if self.is_symmetric else (rows * self.scales) @ self.vectors.T
+
+
+def likeliest_mix(
+    matrix: np.ndarray, groups: Sequence[Covariate], basis: np.ndarray, response: np.ndarray
+) -> Shares:
+    """How the kinship and the random intercepts divide their variance, by REML."""
+    from scipy import linalg
+
+    matrix, names = _centred(matrix), [KINSHIP, *(group.name for group in groups)]
+    columns, n = np.vstack([basis, response]).T, len(response)
+
+    def deviance(ratios: np.ndarray) -> float:
+        covariance = _mixed(matrix.copy(), groups, dict(zip(names, ratios)))
+        covariance[np.diag_indices(n)] += 1
+        root, failed = linalg.lapack.dpotrf(covariance.T, lower=True, overwrite_a=True, clean=False)
+        if failed:  # a kinship may be slightly indefinite
+            return 1e3 * n * ratios[0]
+        solved = linalg.solve_triangular(root, columns, lower=True, check_finite=False)
+        return restricted_deviance(2 * np.log(root.diagonal()).sum(), solved.T @ solved, n)
+
+    ratios = likeliest_ratios(deviance, len(names)) + 1e-9
+    return dict(zip(names, (ratios / ratios.sum()).tolist()))
+
+
+def _centred(matrix: np.ndarray) -> np.ndarray:
+    matrix = matrix - matrix.mean(axis=0)
+    matrix -= matrix.mean(axis=1, keepdims=True)
+    if not (variance := matrix.diagonal().mean()) > 0:
+        raise _no_covariance()
+    matrix /= variance
+    return matrix
+
+
+def _mixed(matrix: np.ndarray, groups: Sequence[Covariate], weights: Shares) -> np.ndarray:
+    matrix *= weights[KINSHIP]
+    for group in groups:
+        np.add(matrix, weights[group.name], matrix, where=group.values[:, None] == group.values)
+    return matrix
+
+
+def _no_covariance() -> InputError:
+    return InputError(
+        "The kinship is no covariance matrix: it has large negative eigenvalues. "
+        "Make one with plink2 --make-rel square, or with GEMMA."
+    )
+
+
+def relationship_sum(dosages: np.ndarray) -> np.ndarray:
+    """The sum over variants of z z', for centred dosages z. A missing one takes the mean."""
+    centred = with_means(dosages)
+    centred -= centred.mean(axis=1, keepdims=True)
+    return centred.T @ centred
