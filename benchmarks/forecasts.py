@@ -60,6 +60,7 @@ COSTLY = {
     "1,000 sets of 2 to 101": bed(5000, 60_000, "--sets", sets_of(*2 + np.arange(1000) * 37 % 100)),
     "a kinship file, n = 3,000": bed(3000, 5000, "--kinship", kinship_file),
     "loco, n = 3,000, four chromosomes": bed(3000, 5000, "--kinship", "loco", "--chr", "1-4"),
+    "loco, n = 20,000": bed(20_000, 50_000, "--kinship", "loco"),
     "600 networks": matrix(464, 600, "--train", "all"),
     "10 networks, 99 permutations": matrix(464, 600, "--train", 10, "--permutations", 99),
     "a screen of 5,000 x 4,000": bed(5000, 4000, command="screen"),

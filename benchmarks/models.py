@@ -1,15 +1,15 @@
-"""Training, several features, screening, case/control traits and relatives."""
+"""Training, several features, screening and case/control traits."""
 
 import os
 import sys
 
 import numpy as np
 
-from benchmarks.data import FOLDER, OUT, expression, genotypes, glm, sqlr
-from benchmarks.timing import SQLR, THREADS, Case, fixed, per_unit, scaled
+from benchmarks.data import expression, genotypes, glm, sqlr
+from benchmarks.timing import Case, fixed, per_unit, scaled
 from sqlr_cli.kernels.calls import pack
 from sqlr_cli.readers.genotypes.bed import MAGIC
-from validation.findings import program, reference_data, run_r
+from validation.findings import run_r
 
 PLAIN = [sys.executable, "-m", "benchmarks.plain"]
 SKAT = """
@@ -91,26 +91,6 @@ def case_control(share):
     return prepare
 
 
-def kinship():
-    folder = reference_data() / "mouse_hs1940"
-    program("gemma")
-    given = ["--bfile", folder / "geno", "--pheno", folder / "pheno.tsv", "--pheno-name", "CD8"]
-    ours = [
-        *SQLR,
-        "scan",
-        *given,
-        "--kinship",
-        "loco",
-        "--threads",
-        THREADS,
-        "--quiet",
-        "--out",
-        OUT,
-    ]
-    gemma = [sys.executable, "-m", "validation.gemma", folder / "geno", folder / "pheno.tsv"]
-    return ours, [*gemma, "CD8", FOLDER / "gemma"]
-
-
 LOGISTIC = "plink2 --glm, 22 x one chromosome"
 CASES = [
     Case(
@@ -129,5 +109,4 @@ CASES = [
     Case("screen: a step of 20,000 x 500", "NumPy, 25 x 40 draws", plain_screen, 10),
     Case("case/control: 50,000 x 100,000, 30% cases", LOGISTIC, case_control(0.3), 30),
     Case("case/control: 50,000 x 100,000, 2% cases", LOGISTIC, case_control(0.02), 30),
-    Case("kinship: loco, CD8 in 1,410 mice", "GEMMA, 19 runs, two at a time", kinship, 5),
 ]

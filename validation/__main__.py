@@ -13,10 +13,12 @@ from validation import (
     missed_hits,
     paper,
     power,
+    random_intercepts,
     relatives,
     screening,
     sets,
     sweep,
+    whole_genome,
 )
 from validation.findings import Skipped
 
@@ -33,6 +35,8 @@ MODULES = [
     screening,
     case_control,
     relatives,
+    random_intercepts,
+    whole_genome,
 ]
 CHECKS = [check for module in MODULES for check in module.CHECKS]
 

@@ -58,6 +58,13 @@ def program(name):
     return name
 
 
+def named_program(variable):
+    """A peer that no distribution packages."""
+    if not os.environ.get(variable):
+        raise Skipped(f"{variable} does not name the program")
+    return program(os.environ[variable])
+
+
 def run_program(name, *arguments, **options):
     command = [program(name), *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout

@@ -45,4 +45,13 @@ def polygenic(traits=6):
         yield Finding(f"lambda {'with' if kinship else 'without'} --kinship loco", value, **bounds)
 
 
-CHECKS = [gemma, polygenic]
+def albino():
+    """A recessive case/control trait, whose gene is on chromosome 7."""
+    results = scan("mouse_hs_bglr", "albino", covar_name="sex", kinship="loco")
+    best = results.groupby(results.CHR == "7")[["P", "P_NONLIN", "P_LIN"]].min()
+    yield Finding("chromosome 7: -log10 P", -np.log10(best.P[True]), low=50)
+    for test, p in best.loc[False].items():
+        yield Finding(f"elsewhere: -log10 {test}", -np.log10(p), high=7.3)
+
+
+CHECKS = [gemma, polygenic, albino]

@@ -46,6 +46,4 @@ def principal_components(
 
 
 def _times_kinship(panel: Panel, rows: np.ndarray) -> np.ndarray:
-    columns = np.ascontiguousarray(rows.T, np.float32)
-    panel.sweep(columns, images := np.zeros_like(columns), lambda _, products: products)
-    return images.T / len(panel)
+    return panel.sweep(rows.T, lambda _, products: products).T / len(panel)

@@ -1,7 +1,7 @@
 """The variants that stand for the whole genome, and products with them in standardised form.
 
 They are passed over many times and may exceed the memory, so they wait in a scratch file. Sums go
-tile by tile in a fixed order, which makes them the same on any number of threads.
+span by span in a fixed order, which makes them the same on any number of threads.
 """
 
 import tempfile
@@ -13,24 +13,34 @@ import numpy as np
 
 from sqlr_cli.execution.threads import map_in_order, thread_count
 from sqlr_cli.kernels.calls import packed_width
-from sqlr_cli.kernels.panel import standardise_calls
+from sqlr_cli.kernels.quads import (
+    BLOCK,
+    LANES,
+    TABLE_SIZE,
+    add_multiples,
+    fill_products,
+    standardise_calls,
+    weave,
+)
+from sqlr_cli.kernels.vectors import aligned_zeros
 
-BLOCK = 128  # variants
-_TILE = 2048  # samples
+_TILE = 2048  # samples whose Gram matrix is made at once
+_SPAN = 6000  # at most; their columns stay in cache, and they repay the tables
+_DOSAGE_OF_CODE = np.array([2, np.nan, 1, 0])
 _BYTES_IN_MEMORY = 1 << 28
 
 
 @dataclass(frozen=True)
 class Block:
-    """Variants of one group of chromosomes. `moments` has each one's mean and inverse SD."""
+    """Variants of one group of chromosomes. `values` are [variant, code]; a missing call is 0."""
 
     number: int
     variants: slice
     group: int
-    moments: np.ndarray
+    values: np.ndarray
 
     def __len__(self) -> int:
-        return len(self.moments)
+        return len(self.values)
 
 
 Respond = Callable[[Block, np.ndarray], np.ndarray]
@@ -41,6 +51,7 @@ class Panel:
 
     def __init__(self, samples: int, folder: str | None = None) -> None:
         self.samples, self.blocks = samples, list[Block]()
+        self._frequencies: list[np.ndarray] = []
         self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=folder)  # noqa: SIM115
 
     def __len__(self) -> int:
@@ -51,9 +62,11 @@ class Panel:
 
     def append(self, calls: np.ndarray, frequency: np.ndarray, group: int) -> None:
         """Packed calls of variants that vary."""
-        moments = np.c_[2 * frequency, (2 * frequency * (1 - frequency)) ** -0.5].astype(np.float32)
+        p = frequency[:, None]
+        values = np.nan_to_num((_DOSAGE_OF_CODE - 2 * p) / np.sqrt(2 * p * (1 - p)))
+        self._frequencies.append(frequency)
         for at in range(0, len(calls), BLOCK):
-            own = moments[at : at + BLOCK]
+            own = values[at : at + BLOCK].astype(np.float32)
             variants = slice(len(self), len(self) + len(own))
             self.blocks.append(Block(len(self.blocks), variants, group, own))
         self._file.write(np.ascontiguousarray(calls).data)
@@ -67,7 +80,7 @@ class Panel:
 
     @property
     def frequency(self) -> np.ndarray:
-        return np.concatenate([block.moments[:, 0] for block in self.blocks]) / 2
+        return np.concatenate(self._frequencies)
 
     @property
     def groups(self) -> np.ndarray:
@@ -82,71 +95,103 @@ class Panel:
         """Each block's products among its variants and the rows of `basis`, which come last."""
 
         def gram(part: tuple[Block, np.ndarray]) -> np.ndarray:
-            tiles = _Tiles(basis)
-            rows = (tiles.fill(*part, span) for span in self._spans)
-            return np.sum([tile @ tile.T for tile in rows], axis=0, dtype=float)
+            (block, calls), size = part, len(part[0]) + len(basis)
+            space, total = np.empty((size, _TILE), np.float32), np.zeros((size, size))
+            for start in range(0, self.samples, _TILE):
+                standardise_calls(calls, start, block.values, space)
+                tile = space[:, : self.samples - start]
+                tile[len(block) :] = basis[:, start : start + _TILE]
+                total += tile @ tile.T
+            return total
 
         return map_in_order(gram, self.read())
-
-    @property
-    def _spans(self) -> list[slice]:
-        return [slice(at, min(at + _TILE, self.samples)) for at in range(0, self.samples, _TILE)]
 
     def sweep(
         self,
         inputs: np.ndarray,
-        outputs: np.ndarray,
         respond: Respond,
         basis: np.ndarray | None = None,
         used: np.ndarray | None = None,
-    ) -> None:
-        """For each block X in turn: outputs += X' respond(X inputs). They may be one array.
+        in_place: bool = False,
+    ) -> np.ndarray:
+        """The sum over the blocks X of X' respond(X inputs), as float32 [sample, column].
 
-        Both are float32 [sample, column]. The rows of `basis` follow each block's own, and `used`
-        is 0 for the inputs that do not count.
+        The rows of `basis` follow each block's own, and `used` is 0 for inputs that do not count.
+        `in_place`, each term is added to the inputs before the next block sees them.
         """
-        spans, rows = self._spans, np.empty((0, self.samples)) if basis is None else basis
-        shares = np.array_split(np.arange(len(spans)), min(thread_count(), len(spans)))
-        spaces = [_Tiles(rows) for _ in shares]
-        products = np.empty((len(spans), BLOCK + len(rows), inputs.shape[1]), np.float32)
+        n, width = inputs.shape
+        basis = np.empty((0, n)) if basis is None else basis
+        size = 4 * -(-n // (8 * -(-n // (2 * _SPAN))))  # an even number of spans, in whole bytes
+        spans = [_Span(at, inputs, basis, used, size, in_place) for at in range(0, n, size)]
+        turns = min(thread_count(), len(spans)) if n > _TILE else 1
 
-        def work(thread: int, done: _Done | None, part: tuple[Block, np.ndarray] | None) -> None:
-            for index in shares[thread]:
-                span = spans[index]
-                if done:
-                    outputs[span] += spaces[thread].fill(*done[0], span).T @ done[1]
-                if part:
-                    tile = spaces[thread].fill(*part, span)
-                    counted = inputs[span] if used is None else inputs[span] * used[span]
-                    np.matmul(tile, counted, out=products[index, : len(tile)])
+        def work(turn: int, done: _Done | None, part: _Part | None) -> None:
+            for span in spans[turn::turns]:
+                span.advance(done, part)
 
-        with ThreadPoolExecutor(len(shares)) as pool:
+        with ThreadPoolExecutor(turns) as pool:
 
-            def step(done: _Done | None, part: tuple[Block, np.ndarray] | None) -> None:
-                others = [pool.submit(work, t, done, part) for t in range(1, len(shares))]
+            def advance(done: _Done | None, part: _Part | None) -> None:
+                others = [pool.submit(work, turn, done, part) for turn in range(1, turns)]
                 work(0, done, part)
                 for other in others:
                     other.result()
 
             done = None
-            for part in self.read():
-                step(done, part)
-                done = part, respond(part[0], products[:, : len(part[0]) + len(rows)].sum(axis=0))
-            step(done, None)
+            for block, calls in self.read():
+                advance(done, (block, calls))
+                products = np.sum([span.products for span in spans], axis=0)
+                rows = _from_lanes(products, width)[: len(block) + len(basis)]
+                done = block, _in_lanes(respond(block, rows))
+            advance(done, None)
+        return np.vstack([_from_lanes(span.outputs, width) for span in spans])
 
 
-_Done = tuple[tuple[Block, np.ndarray], np.ndarray]  # a block with its calls, and the response
+_Part = tuple[Block, np.ndarray]  # with its calls
+_Done = tuple[Block, np.ndarray]  # with the response to it
 
 
-class _Tiles:
-    """One thread's work space."""
+class _Span:
+    """The part of a sweep that concerns `size` samples, from `start` on."""
 
-    def __init__(self, basis: np.ndarray) -> None:
-        self._basis = basis.astype(np.float32, copy=False)
-        self._space = np.zeros((BLOCK + len(basis), _TILE), np.float32)
+    def __init__(
+        self,
+        start: int,
+        inputs: np.ndarray,
+        basis: np.ndarray,
+        used: np.ndarray | None,
+        size: int,
+        in_place: bool,
+    ) -> None:
+        self._start, own = start, slice(start, start + size)
+        self._basis = np.ascontiguousarray(basis[:, own], np.float32)
+        self._inputs = _in_lanes(inputs[own])
+        self._used = _in_lanes(inputs[own, :0] if used is None else used[own])
+        self.outputs = self._inputs if in_place else aligned_zeros(self._inputs.shape, np.float32)
+        self.products = aligned_zeros((len(self._inputs), BLOCK + len(basis), LANES), np.float32)
+        self._quads = np.zeros((BLOCK // 4, size), np.uint8)
+        self._tables = aligned_zeros((TABLE_SIZE,), np.float32)
+        self._counted = aligned_zeros(self._inputs.shape[1:], np.float32)
 
-    def fill(self, block: Block, calls: np.ndarray, span: slice) -> np.ndarray:
-        standardise_calls(calls, span.start // 4, block.moments, self._space)
-        tile = self._space[: len(block) + len(self._basis), : span.stop - span.start]
-        tile[len(block) :] = self._basis[:, span]
-        return tile
+    def advance(self, done: _Done | None, part: _Part | None) -> None:
+        """Finish one block, and begin the next."""
+        shared = self._quads, self._basis, self._tables
+        if done:
+            add_multiples(done[0].values, *shared, done[1], self.outputs)
+        if part:
+            weave(part[1], self._start, self._quads)
+            fill_products(
+                part[0].values, *shared, self._inputs, self._used, self._counted, self.products
+            )
+
+
+def _in_lanes(columns: np.ndarray) -> np.ndarray:
+    """[group of columns, row, lane]."""
+    lanes = aligned_zeros((-(-columns.shape[1] // LANES), len(columns), LANES), np.float32)
+    for group, at in zip(lanes, range(0, columns.shape[1], LANES)):
+        group[:, : columns.shape[1] - at] = columns[:, at : at + LANES]
+    return lanes
+
+
+def _from_lanes(lanes: np.ndarray, width: int) -> np.ndarray:
+    return lanes.swapaxes(0, 1).reshape(lanes.shape[1], -1)[:, :width]

@@ -29,7 +29,7 @@ _LINKED = 0.02  # a mean r^2; ancestry gives about the square of Fst
 
 def heterozygosity_of(study: Study) -> list[np.ndarray | None]:
     """For each trait, where it varies among its samples."""
-    if study.source.is_matrix:
+    if not study.source.is_genotype:
         return [None] * len(study.cohorts)
     measured = _Heterozygosity(study)
     return [measured.if_it_varies(c.positions[c.samples[0]]) for c in study.cohorts]

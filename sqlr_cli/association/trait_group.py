@@ -1,5 +1,6 @@
 """Traits that have the same samples and covariates, and so share the work on each batch."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.readers.source import Batch
 
 MOST_TRAITS = 48  # in a group; a batch's sums for all of them are in memory at once
+_MOST_BULKY = 6
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,22 @@ class TraitGroup:
     def __init__(
         self, fitters: dict[int, Fitter], chromosomes: set[str], sums: bool, takes_turns: bool
     ) -> None:
-        self.fitters, self._first, self._sums = fitters, next(iter(fitters.values())), sums
+        self.fitters, self._sums = fitters, sums
         self._sex_linked = list(filter(self._first.genome.is_sex_linked, chromosomes))
         self.by_chromosome, self.takes_turns = self._first.adjustment.by_chromosome, takes_turns
         self._models = {MAIN: (main := self._fit(MAIN))}
         self.summaries = {trait: model.summary for trait, model in main.by_trait.items()}
         self.counted = {trait: list(model.counted) for trait, model in main.by_trait.items()}
-        if self.by_chromosome:  # few features need them
-            self._models = {}
+        if self.by_chromosome:
+            self._models = {}  # few features need them
+            self.fitters = {
+                trait: dataclasses.replace(f, adjustment=f.adjustment.beside(self.summaries[trait]))
+                for trait, f in fitters.items()
+            }
+
+    @property
+    def _first(self) -> Fitter:
+        return next(iter(self.fitters.values()))
 
     def models(self, name: str = MAIN) -> GroupModels:
         if name not in self._models:
@@ -114,5 +124,10 @@ def grouped(fitters: Sequence[Fitter], most: int) -> list[dict[int, Fitter]]:
         rows = (values.tobytes() for values in (cohort.positions, *(c.values for c in columns)))
         key = own, *rows, *(covariate.name for covariate in cohort.covariates)
         alike.setdefault(key, []).append(trait)
-    parts = (traits[i : i + most] for traits in alike.values() for i in range(0, len(traits), most))
-    return [{trait: fitters[trait] for trait in part} for part in parts]
+    groups: list[dict[int, Fitter]] = []
+    for traits in alike.values():
+        size = min(most, _MOST_BULKY) if fitters[traits[0]].adjustment.is_bulky else most
+        groups += [
+            {t: fitters[t] for t in traits[i : i + size]} for i in range(0, len(traits), size)
+        ]
+    return groups

@@ -1,6 +1,7 @@
 """The panel of a study's autosomal variants."""
 
 import contextlib
+import copy
 import functools
 import logging
 from collections import Counter
@@ -11,9 +12,10 @@ import numpy as np
 
 from sqlr_cli.algebra.call_layout import CallLayout
 from sqlr_cli.algebra.components import principal_components
-from sqlr_cli.algebra.panel import BLOCK, Panel
+from sqlr_cli.algebra.panel import Panel
 from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.kernels.calls import pack, take_samples
+from sqlr_cli.kernels.quads import BLOCK
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.messages.wording import counted
 from sqlr_cli.readers.lookup import Lookup
@@ -47,7 +49,13 @@ class Background:
         passing: Callable[[Batch], Batch] | None = None,
     ) -> None:
         self._source, self._selection, self._genome = source, selection, selection.genome
-        self._folder, self._passing = folder, passing
+        self._folder, self._passing, self._most = folder, passing, MOST_VARIANTS
+
+    def thinned(self, most: int) -> "Background":
+        """With at most so many variants, evenly spaced."""
+        other = copy.copy(self)
+        other._most, other._listed = min(most, self._most), self._listed
+        return other
 
     @functools.cached_property
     def _listed(self) -> tuple[Lookup, int]:
@@ -95,12 +103,10 @@ class Background:
         return rows
 
     @contextlib.contextmanager
-    def panel(
-        self, positions: np.ndarray, least_frequency: float = COMMON, most: int = MOST_VARIANTS
-    ) -> Iterator[Panel]:
+    def panel(self, positions: np.ndarray, least_frequency: float = COMMON) -> Iterator[Panel]:
         """Of the samples at these positions, in this order. Dosages become the nearest calls."""
         (lookup, blocks), group_of = self._listed, self._grouped[1]
-        numbers = np.flatnonzero(group_of >= 0)[:: max(1, -(-self.variants // most))]
+        numbers = np.flatnonzero(group_of >= 0)[:: max(1, -(-self.variants // self._most))]
         read = functools.partial(_common_calls, positions, least_frequency, self._passing)
         parts = map_in_order(read, lookup.pick(np.array_split(numbers, blocks)))
         with contextlib.closing(Panel(len(positions), self._folder)) as panel:

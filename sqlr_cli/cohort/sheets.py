@@ -102,7 +102,7 @@ def read_sheets(options: Phenotypes, traits: Sheet, source: Source) -> list[Shee
             f"Every column of {traits.table.origin} is a covariate. Name those with --covar-name."
         )
     sheets = [dataclasses.replace(traits, traits=own, covariates=rest), *others]
-    _check_names(options, sheets, source.is_matrix)
+    _check_names(options, sheets, not source.is_genotype)
     return sheets[:1] + [sheet for sheet in others if _serves(sheet, options)]
 
 

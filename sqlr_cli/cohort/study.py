@@ -101,7 +101,7 @@ def open_study(inputs: Inputs, sets: Sets | None = None, scratch: str | None = N
     excerpts = [
         x for part in map_in_order(lambda read: [*read()], catalogue.excerpts) for x in part
     ]
-    if not source.is_matrix:
+    if source.is_genotype:
         genome, sexes = _inheritance(source, excerpts, sheets, genome, inputs)
         cohorts = [dataclasses.replace(c, sex=sexes[c.positions]) for c in cohorts]
     if not catalogue.exact:  # its contigs are not known until it is read

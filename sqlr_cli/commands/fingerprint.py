@@ -64,7 +64,7 @@ def _listed(value: Any) -> list[Any]:
 def _sampled_files(study: Study) -> list[str]:
     """The large files of genotypes. They alone are not read whole by every shard."""
     features = study.catalogue.size + study.catalogue.lost.total()
-    paths = () if study.source.is_matrix else study.source.paths
+    paths = study.source.paths if study.source.is_genotype else ()
     most = max(_READ_WHOLE, _LABEL_BYTES * features // max(len(paths), 1))
     return [path for path, was in opened_files().items() if path in paths and was.st_size > most]
 

@@ -60,8 +60,8 @@ def _testing_cost(study: Study, request: ScanRequest | ScreenRequest, columns: i
         return _SECONDS_PER_DENSE_VALUE + request.bootstraps * columns * _SECONDS_PER_PRODUCT
     if request.given_others:
         return traits * (4e-3 / n + study.catalogue.size * _SECONDS_PER_DENSE_VALUE * 4)
-    if request.kinship:
-        per_feature = 8 + 22 * 8 * n / study.catalogue.size * (request.kinship == "loco")
+    if request.kinship or request.model:
+        per_feature = 8 + 22 * 8 * n / study.catalogue.size * (request.kinship in ("loco", None))
         return traits * per_feature * n * _SECONDS_PER_PRODUCT * 2
-    is_dense = study.source.is_matrix or request.sets is not None
+    is_dense = not study.source.is_genotype or request.sets is not None or bool(request.random)
     return traits * _SECONDS_PER_DENSE_VALUE * is_dense + columns * _SECONDS_PER_PACKED_CELL

@@ -1,7 +1,8 @@
 """Cross-products of short, wide matrices.
 
-Many small `squares` take NumPy 1.2 to 1.4 times as long. `products` gains nothing on OpenBLAS, but
-its loop also serves the dosages' sums, which never build their matrix.
+Many small `squares` take NumPy 1.2 to 1.4 times as long. `products` is no faster than OpenBLAS, but
+rounds a row in one way whatever rows come with it, and its loop also serves the dosages' sums,
+which never build their matrix.
 """
 
 from typing import Any

@@ -50,7 +50,9 @@ class ScanSetup(Generic[U]):
 
 
 def kind_of(study: Study) -> Kind:
-    return "sets" if study.sets is not None else "matrix" if study.source.is_matrix else "genotypes"
+    return (
+        "sets" if study.sets is not None else "genotypes" if study.source.is_genotype else "matrix"
+    )
 
 
 def set_up(study: Study, request: ScanRequest, tables: Sequence[range]) -> ScanSetup:
@@ -92,7 +94,7 @@ def _allowances(
 
 
 def _groups(study: Study, request: ScanRequest) -> list[TraitGroup]:
-    width, is_genotype = len(study.source.samples), not study.source.is_matrix
+    width, is_genotype = len(study.source.samples), study.source.is_genotype
     fitters = [
         Fitter(cohort, width, study.genome, adjustment, request.raw_residuals, measured)
         for (cohort, adjustment), measured in zip(*_allowances(study, request))
@@ -103,8 +105,7 @@ def _groups(study: Study, request: ScanRequest) -> list[TraitGroup]:
     each = map_in_order if len(parts) >= thread_count() else map  # or else each group's traits
 
     def group(part: dict[int, Fitter]) -> TraitGroup:
-        adjustment = next(iter(part.values())).adjustment
-        takes_turns = adjustment.is_dense and adjustment.by_chromosome and len(parts) > 1
+        takes_turns = len(parts) > 1 and next(iter(part.values())).adjustment.is_bulky
         return TraitGroup(part, study.catalogue.chromosomes, sums, takes_turns)
 
     return list(each(group, parts))
@@ -114,7 +115,7 @@ def _blocks_and_tests(
     study: Study, request: ScanRequest, groups: list[TraitGroup], shape_below: float
 ) -> tuple[list[UnitBlock], Sequence[Test]]:
     """The rarer tests are imported late, which spares a plain scan their time."""
-    thresholds, is_genotype = thresholds_of(request), not study.source.is_matrix
+    thresholds, is_genotype = thresholds_of(request), study.source.is_genotype
     if study.sets is not None:
         from sqlr_cli.association.set_test import SetTest, set_blocks
 
@@ -141,7 +142,7 @@ def _has_costly_models(study: Study, groups: list[TraitGroup]) -> bool:
     """Whether to fit a chromosome's model costs about as much as to test its variants."""
     adjustments = [fitter.adjustment for group in groups for fitter in group.fitters.values()]
     is_short = study.catalogue.exact and study.catalogue.size <= _FEW_VARIANTS
-    return any(own.summary() and (own.is_dense or is_short) for own in adjustments)
+    return any(own.summary() and (own.is_bulky or is_short) for own in adjustments)
 
 
 def _by_model(study: Study, group: TraitGroup) -> list[Readable]:

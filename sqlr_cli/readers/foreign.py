@@ -9,8 +9,8 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from sqlr_cli.messages.errors import InputError
+from sqlr_cli.readers.genotypes.line_ranges import Packing
 
-_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}
 _START_BYTES = 400
 _TO_BED = "--make-bed --out converted, and give --bfile converted"
 _TO_TEXT = "save the table as tab-separated text"
@@ -89,7 +89,8 @@ def naming_format(path: object, option: str) -> Iterator[None]:
 def _by_content(path: str) -> _Format | None:
     start = b""
     with contextlib.suppress(OSError, pa.ArrowException), open(path, "rb") as file:
-        start = pa.input_stream(file, _CODECS.get(file.peek(2)[:2])).read(_START_BYTES)
+        is_plain = Packing.of(file.peek()) is Packing.PLAIN
+        start = pa.input_stream(file, None if is_plain else "gzip").read(_START_BYTES)
     return next((f for f in _FORMATS if f.start and re.match(f.start, start, re.DOTALL)), None)
 
 

@@ -130,7 +130,7 @@ class Source:
     paths: tuple[str, ...]
     samples: Samples
     catalogue: Callable[[Selection], Catalogue]
-    is_matrix: bool = False
+    is_genotype: bool = True
     sample_table: Table | None = None
     unmatched: Samples | None = None
     may_join_ids: bool = False

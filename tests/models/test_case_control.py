@@ -119,10 +119,9 @@ def test_a_batch_without_cases_is_harmless_and_full_separation_is_named(study, c
         study.scan(covar=study.covariates.assign(copy=cases))
 
 
-@pytest.mark.parametrize("option", [{"raw_residuals": True}, {"kinship": "loco"}])
-def test_options_for_quantitative_traits_are_refused(study, cases, option):
+def test_raw_residuals_are_refused(study, cases):
     with pytest.raises(InputError, match="cannot be combined with a case/control"):
-        study.scan(**option)
+        study.scan(raw_residuals=True)
 
 
 def test_many_zeros_beside_one_and_two_may_be_a_grade(study):

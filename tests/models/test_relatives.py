@@ -111,12 +111,12 @@ def test_a_bad_kinship_is_named(study, damage, message):
         study.scan(kinship=path)
 
 
-def test_what_loco_cannot_do_is_refused(study, monkeypatch):
+def test_what_a_kinship_cannot_do_is_refused(study, monkeypatch):
     with pytest.raises(InputError, match="two autosomes"):
         study.scan(bfile=study.bed(chromosomes=[1] * 40), kinship="loco")
     monkeypatch.setattr("sqlr_cli.readers.tabular.kinship.MAX_KINSHIP_SAMPLES", 100)
-    with pytest.raises(InputError, match="up to 100 samples.*--loco-predictions"):
-        study.scan(kinship="loco")
+    with pytest.raises(InputError, match="up to 100 samples.*loco takes any number"):
+        study.scan(kinship=study.save("k.txt", pd.DataFrame(np.eye(150)), header=False))
 
 
 @pytest.mark.parametrize("binary", [False, True])

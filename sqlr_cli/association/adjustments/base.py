@@ -1,9 +1,11 @@
 """What every allowance for relatives does to the null models, and the one that does least."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sqlr_cli.cohort.cohort import Cohort
-from sqlr_cli.models.description import GenomeSummary
+from sqlr_cli.models.description import GenomeSummary, ModelSummary
 from sqlr_cli.models.relatives.calibration import Sharing
 from sqlr_cli.models.relatives.covariance import Covariance
 from sqlr_cli.models.relatives.intercepts import Intercepts
@@ -14,14 +16,17 @@ MAIN = ""  # the name of the model that serves every chromosome without one of i
 class Adjustment:
     """Here, the random intercepts alone, if there are any. `name` is a model's.
 
-    Traits of the same samples have the same covariance, if it `is_shared`. One that `is_dense`
-    takes the square of the samples in memory.
+    Traits of the same samples have the same covariance, if it `is_shared`. One that `is_bulky`
+    takes the square of the samples in memory, anew for each chromosome.
     """
 
     by_chromosome = False
     adds_covariate = False
-    is_dense = False
-    is_shared = True
+    is_bulky = False
+
+    @property
+    def is_shared(self) -> bool:
+        return True
 
     def model_name(self, chromosome: str) -> str:
         """Where the models go `by_chromosome`."""
@@ -35,6 +40,14 @@ class Adjustment:
 
     def sharing(self, cohort: Cohort, name: str) -> Sharing | None:
         return None
+
+    def for_trait(self, cohort: Cohort, response: Callable[[], np.ndarray]) -> "Adjustment":
+        """With what it must learn from a trait's working response."""
+        return self
+
+    def beside(self, main: ModelSummary) -> "Adjustment":
+        """With what the chromosomes' models take from the main one."""
+        return self
 
     def summary(self) -> GenomeSummary | None:
         return None

@@ -41,22 +41,20 @@ def allow_for_relatives(study: Study, method: Method) -> list[Allowed]:
 def from_fits(fits: Iterable[SharedFit], study: Study) -> list[Allowed]:
     width = len(study.source.samples)
     found = {t: own for fit in fits for t, own in fit.adjustments(width, study.genome).items()}
-    return _with_mixes([(cohort, found[trait]) for trait, cohort in enumerate(study.cohorts)])
+    return _for_traits([(cohort, found[trait]) for trait, cohort in enumerate(study.cohorts)])
 
 
-def _with_mixes(allowed: list[Allowed]) -> list[Allowed]:
-    def mixed(pair: Allowed) -> Allowed:
+def _for_traits(allowed: list[Allowed]) -> list[Allowed]:
+    def own(pair: Allowed) -> Allowed:
         cohort, adjustment = pair
-        if cohort.groups and isinstance(adjustment, GivenKinship):
-            return cohort, adjustment.mixed_for(cohort, working_response(cohort))
-        return pair
+        return cohort, adjustment.for_trait(cohort, lambda: working_response(cohort))
 
-    return list(map_in_order(mixed, allowed))
+    return list(map_in_order(own, allowed))
 
 
 def _from_file(path: str, study: Study) -> list[Allowed]:
     source = study.source
-    in_one_order = not source.is_matrix or study.table_samples.ids.equals(source.samples.ids)
+    in_one_order = source.is_genotype or study.table_samples.ids.equals(source.samples.ids)
     reader = KinshipReader(path, source.samples, in_one_order)
     named, matrix = reader.read()
     study.passed_over[path] = reader.passed_over
@@ -69,8 +67,8 @@ def _from_file(path: str, study: Study) -> list[Allowed]:
     ]
     check_kinship_size(max(map(len, cohorts)))
     matrix = matrix[np.ix_(rows, rows)]
-    close = None if source.is_matrix else CloseRelatives.in_kinship(matrix)
-    return _with_mixes([(cohort, GivenKinship(matrix, places, close)) for cohort in cohorts])
+    close = CloseRelatives.in_kinship(matrix) if source.is_genotype else None
+    return _for_traits([(cohort, GivenKinship(matrix, places, close)) for cohort in cohorts])
 
 
 def _from_predictions(path: str, cohort: Cohort, study: Study) -> Allowed:

@@ -1,6 +1,7 @@
 """The exact mixed model, with a given kinship or with one that leaves each chromosome out."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from sqlr_cli.association.adjustments.structure import Structure
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.kernels.calls import unpack
-from sqlr_cli.models.description import GenomeSummary
+from sqlr_cli.models.description import GenomeSummary, ModelSummary
 from sqlr_cli.models.relatives.calibration import Sharing
 from sqlr_cli.models.relatives.close import CloseRelatives
 from sqlr_cli.models.relatives.covariance import Shares
@@ -24,22 +25,28 @@ _VARIANTS_AT_ONCE = 1024
 class GivenKinship(Adjustment):
     """`places` are the source's samples' rows of the `matrix`, and numbers among the `close`.
 
-    Those are None for features that are not inherited. `mix` is as in `Kinship`.
+    Those are None for features that are not inherited. `mix` is as in `Kinship`, and `most` as in
+    `Sharing`.
     """
 
     matrix: np.ndarray
     places: np.ndarray
     close: CloseRelatives | None
     mix: Shares | None = dataclasses.field(default=None, kw_only=True)
-    is_dense = True
+    most: float = dataclasses.field(default=np.inf, kw_only=True)
 
-    def mixed_for(self, cohort: Cohort, response: np.ndarray) -> "GivenKinship":
-        """With the cohort's random intercepts, in the shares that all its models then keep."""
-        matrix = self._among(cohort, self.matrix)
-        mix = likeliest_mix(matrix, cohort.groups, cohort.adjusted[0], response)
-        mixed = dataclasses.replace(self, mix=mix)
-        mixed.is_shared = False
-        return mixed
+    @property
+    def is_shared(self) -> bool:
+        return self.mix is None
+
+    def for_trait(self, cohort: Cohort, response: Callable[[], np.ndarray]) -> Adjustment:
+        """With any random intercepts, in the shares that all its models then keep."""
+        if not cohort.groups:
+            return self
+        matrix, basis = self._among(cohort, self.matrix), cohort.adjusted[0]
+        return dataclasses.replace(
+            self, mix=likeliest_mix(matrix, cohort.groups, basis, response())
+        )
 
     def covariance(self, cohort: Cohort, name: str) -> Kinship:
         return Kinship(self._among(cohort, self._without(name)), cohort.groups, self.mix)
@@ -47,7 +54,8 @@ class GivenKinship(Adjustment):
     def sharing(self, cohort: Cohort, name: str) -> Sharing | None:
         if not self.close:
             return None
-        return Sharing(self.close, self.places[cohort.positions], keeps_linear=True)
+        people = self.places[cohort.positions]
+        return Sharing(self.close, people, most=self.most, keeps_linear=not cohort.trait.is_binary)
 
     def _among(self, cohort: Cohort, matrix: np.ndarray) -> np.ndarray:
         rows = self.places[cohort.positions]
@@ -63,7 +71,7 @@ class LeaveOneOut(GivenKinship):
 
     structure: Structure
     genome: Genome
-    by_chromosome = True
+    by_chromosome = is_bulky = True
 
     @classmethod
     def of(cls, structure: Structure, places: np.ndarray, genome: Genome) -> "LeaveOneOut":
@@ -72,6 +80,9 @@ class LeaveOneOut(GivenKinship):
 
     def model_name(self, chromosome: str) -> str:
         return self.structure.model_name(chromosome, self.genome)
+
+    def beside(self, main: ModelSummary) -> Adjustment:
+        return dataclasses.replace(self, most=main.line_factor or np.inf)
 
     def summary(self) -> GenomeSummary:
         return self.structure.summary()

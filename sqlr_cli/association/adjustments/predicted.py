@@ -45,8 +45,8 @@ class OwnPredictions(Adjustment):
         return self.structure.model_name(chromosome, self.genome)
 
     def adjusted(self, cohort: Cohort, name: str) -> Cohort:
-        people, group = self.places[cohort.positions], self.structure.left_out(name)
-        values = self.fit.predictions[-1 if group is None else group, people].astype(float)
+        people = self.places[cohort.positions]
+        values = self.fit.predictions[self._row(name), people].astype(float)
         prediction = [Covariate(_PREDICTION, values)] * (name != MAIN)
         return cohort.adjusted_for(*ancestry_of(self.structure, people), *prediction)
 
@@ -54,7 +54,10 @@ class OwnPredictions(Adjustment):
         close, people, fit = self.structure.close, self.places[cohort.positions], self.fit
         if name == MAIN:
             return Sharing(close, people, least=max(fit.inflation, 1))
-        return Sharing(close, people, fit.distant, fit.attenuation)
+        return Sharing(close, people, float(fit.distant[self._row(name)]), fit.attenuation)
+
+    def _row(self, name: str) -> int:
+        return -1 if (group := self.structure.left_out(name)) is None else group
 
     def summary(self) -> GenomeSummary:
         return replace(self.structure.summary(), **vars(self.fit.prior))

@@ -25,7 +25,7 @@ log = logging.getLogger("sqlr")
 MOST_EXACT = 3000  # rows
 _MOST_EXACT_VARIANTS = 200_000
 _SHARING_FROM = 0.75  # a trait with this share of the matched samples is fitted among them all
-_TRAITS_AT_ONCE = 10
+TRAITS_AT_ONCE = 10
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,12 @@ def is_exact(cohort: Cohort) -> bool:
 
 
 def fit_whole_genome(study: Study) -> Iterator[SharedFit]:
-    """Who a trait is fitted among never depends on the other traits of the run."""
+    for exact, positions, traits in fitted_together(study):
+        yield (_exact_fit if exact else _regression)(study, positions, traits)
+
+
+def fitted_together(study: Study) -> Iterator[tuple[bool, np.ndarray, list[int]]]:
+    """Whether a fit is exact, its people and its traits. No trait's depend on the other traits."""
     matched, together = np.unique(study.assembly.matched), dict[tuple[bool, bytes], list[int]]()
     for trait, cohort in enumerate(study.cohorts):
         own = np.unique(cohort.positions)
@@ -61,12 +66,11 @@ def fit_whole_genome(study: Study) -> Iterator[SharedFit]:
         key = is_exact(cohort), (matched if is_most else own).tobytes()
         together.setdefault(key, []).append(trait)
     for (exact, people), traits in together.items():
-        positions = study.background.in_id_order(np.frombuffer(people, matched.dtype))
-        yield (_exact_fit if exact else _regression)(study, positions, traits)
+        yield exact, study.background.in_id_order(np.frombuffer(people, matched.dtype)), traits
 
 
 def _exact_fit(study: Study, positions: np.ndarray, traits: list[int]) -> SharedFit:
-    with study.background.panel(positions, 0, _MOST_EXACT_VARIANTS) as panel:
+    with study.background.thinned(_MOST_EXACT_VARIANTS).panel(positions, 0) as panel:
         structure = Structure.of(panel, study.background.groups, is_exact=True)
     return SharedFit(structure, positions, dict.fromkeys(traits))
 
@@ -80,8 +84,8 @@ def _regression(study: Study, positions: np.ndarray, traits: list[int]) -> Share
         genome = WholeGenome(
             panel, len(structure.groups.names), structure.ancestry, structure.close
         )
-        for at in range(0, len(traits), _TRAITS_AT_ONCE):
-            cohorts = [study.cohorts[trait] for trait in traits[at : at + _TRAITS_AT_ONCE]]
+        for at in range(0, len(traits), TRAITS_AT_ONCE):
+            cohorts = [study.cohorts[trait] for trait in traits[at : at + TRAITS_AT_ONCE]]
             responses = map_in_order(lambda c: _by_person(c, places, structure), cohorts)
             fits += genome.fit({c.trait.name: values for c, values in zip(cohorts, responses)})
     return SharedFit(structure, positions, dict(zip(traits, fits)))

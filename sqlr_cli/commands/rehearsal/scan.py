@@ -43,7 +43,7 @@ def forecast_scan(
     (setup, shortfall), seconds = timed(lambda: _set_up(study, request, tables))
     forecast = Forecast(workers, shortfall.set_up_seconds(seconds, cores_for(threads)))
     fits = min(threads, shortfall.traits) * shortfall.fit_bytes
-    forecast.add(0, memory.resident_peak() + shortfall.kept_bytes + fits)
+    forecast.add(0, memory.resident_peak() + shortfall.kept_bytes + fits + shortfall.held)
     numbers = shard_blocks([block.size for block in setup.blocks], request.shard)
     if blocks := [setup.blocks[number] for number in numbers]:
         with tempfile.TemporaryDirectory(prefix="sqlr-") as folder:

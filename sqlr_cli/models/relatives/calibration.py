@@ -36,7 +36,8 @@ class Sharing:
     """`people` gives each sample's number among the `close` relatives.
 
     `distant` and `attenuation` are as in `Polygenic`, and a line's factor is at `least` so large.
-    An exact mixed model `keeps_linear`: its linear test stays that of other programs.
+    It is at `most` that of the whole genome, or a large effect would count against itself.
+    A linear mixed model `keeps_linear`: its Wald test stays that of other programs.
     """
 
     close: CloseRelatives
@@ -44,6 +45,7 @@ class Sharing:
     distant: float = 0.0
     attenuation: float = 1.0
     least: float = _LEAST_FACTOR
+    most: float = np.inf
     keeps_linear: bool = False
 
     @functools.cached_property
@@ -81,14 +83,15 @@ class _Factors:
         scores = sharing.samples @ design.unweigh(design.residual)
         found = [scores @ (c @ scores) / (scores @ scores) for c in sharing.correlations]
         line, curve = (1 + (f - e) / max(e, _LEAST_FACTOR) for f, e in zip(found, self._expected()))
-        self.line = float(max(line + sharing.distant, sharing.least))
+        self.line = float(max(min(line + sharing.distant, sharing.most), sharing.least))
         self.curve = float(max(curve, _LEAST_FACTOR))
 
     def _expected(self) -> list[float]:
-        """What the design takes s'Cs / s's to be, from random signs."""
+        """What the design takes s'Cs / s's to be, from random signs, or exactly if that is as cheap."""
         sharing, design, size = self._sharing, self._design, self._sharing.close.size
         shape = size, int(np.clip(_PROBED_SAMPLES // size, *_PROBES))
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], shape)
+        is_small, rng = size**2 <= _PROBED_SAMPLES, np.random.default_rng(0)
+        signs = np.eye(size) if is_small else rng.choice([-1.0, 1.0], shape)
         adjusted = project_off(design.basis, design.weigh((sharing.samples.T @ signs).T))
         images = sharing.samples @ design.unweigh(adjusted).T
         return [np.sum(c @ signs * images) / np.sum(signs * images) for c in sharing.correlations]

@@ -40,8 +40,14 @@ class Kinship:
         self, basis: np.ndarray, response: np.ndarray, is_local: bool
     ) -> tuple[Whitening, Shares]:
         h = self._heritability(basis, response)
-        whitening = _Rotation(self._vectors, (h * self._values + 1 - h) ** -0.5, is_local)
-        return whitening, {name: h * share for name, share in self._mix.items()}
+        scales, shares = (
+            (h * self._values + 1 - h) ** -0.5,
+            {k: h * x for k, x in self._mix.items()},
+        )
+        if not is_local:
+            return _InverseRoot(self._vectors, scales), shares
+        half = self._vectors * np.sqrt(scales)
+        return _InverseRoot(half @ half.T, 1.0), shares
 
     def broad_parts(self, values: np.ndarray) -> list[tuple[np.ndarray, int]]:
         vectors = self._vectors[:, self._values > LARGE_GROUP / 2]  # as so many siblings have
@@ -67,21 +73,18 @@ class Kinship:
 
 
 @dataclass(frozen=True)
-class _Rotation:
-    """An inverse root of the covariance. Traits share its vectors."""
+class _InverseRoot:
+    """Of the covariance: the symmetric one, or the eigenvectors, which traits share, scaled."""
 
-    vectors: np.ndarray
-    scales: np.ndarray
-    is_symmetric: bool
+    matrix: np.ndarray
+    scales: np.ndarray | float
     least_rows = 512
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        rotated = rows @ self.vectors
-        rotated *= self.scales
-        return rotated @ self.vectors.T if self.is_symmetric else rotated
+        return rows @ self.matrix * self.scales
 
     def back(self, rows: np.ndarray) -> np.ndarray:
-        return self(rows) if self.is_symmetric else (rows * self.scales) @ self.vectors.T
+        return rows * self.scales @ self.matrix.T
 
 
 def likeliest_mix(

@@ -13,7 +13,7 @@ import numpy as np
 
 from sqlr_cli.algebra.basis import intercept
 from sqlr_cli.algebra.panel import Block, Panel
-from sqlr_cli.kernels.panel import update_effects
+from sqlr_cli.kernels.effects import update_effects
 from sqlr_cli.messages.errors import SqlrError
 from sqlr_cli.models.relatives.close import CloseRelatives
 
@@ -61,13 +61,13 @@ class Polygenic:
 
     A person's own trait is taken out of their prediction. Distant relatives' predictions hold some
     of a variant's effect: its slope shrinks to `attenuation`, and the variance of its score changes
-    by `distant`. Without any prediction, the variants' mean chi-square is `inflation`.
+    by `distant`, for each row. With no prediction, the variants' mean chi-square is `inflation`.
     """
 
     predictions: np.ndarray
     prior: Prior
     attenuation: float
-    distant: float
+    distant: np.ndarray
     inflation: float
 
 
@@ -86,7 +86,7 @@ class WholeGenome:
     """The variants are taken without their `ancestry`, which the traits must lack too."""
 
     def __init__(self, panel: Panel, groups: int, ancestry: np.ndarray, close: CloseRelatives):
-        self._panel, self._groups, self._close = panel, groups, close
+        self._panel, self._groups, self._additive = panel, groups, close.matrix(close.additive)
         self._basis = np.vstack([intercept(panel.samples), ancestry]).astype(np.float32)
         self._grams, self._loadings = [], []
         for block, gram in zip(panel.blocks, panel.grams(self._basis)):
@@ -143,7 +143,7 @@ class WholeGenome:
             )
             return self._with_basis(block, effects)
 
-        self._panel.sweep(inputs, outputs := np.zeros_like(inputs), respond, self._basis)
+        outputs = self._panel.sweep(inputs, respond, self._basis)
         sums, of_signs, of_traits = np.split(outputs, [count, count + _TRACE_PROBES], axis=1)
         inflations = np.sum(of_traits.T * values, axis=1, dtype=float) / known.sum(axis=1)
         squares = np.mean((of_signs - self._signs) ** 2, dtype=float) * known.mean(axis=1)
@@ -201,11 +201,14 @@ class WholeGenome:
         def respond(block: Block, products: np.ndarray) -> np.ndarray:
             scores = np.ascontiguousarray(self._without_basis(block, products).T)
             new, gram = effects[:, block.variants].copy(), self._grams[block.number]
-            update_effects(gram, shares * (left_out != block.group), priors, scores, new)
+            # Of variants in LD the first takes the effect and keeps it, so the likeliest go first.
+            order = np.argsort(-np.abs(scores + new * gram.diagonal()), axis=1)
+            update_effects(gram, shares * (left_out != block.group), priors, order, scores, new)
             change, effects[:, block.variants] = effects[:, block.variants] - new, new
             return self._with_basis(block, change.T)
 
-        self._panel.sweep(residuals, residuals, respond, self._basis, None if used.all() else used)
+        counted = None if used.all() else used
+        residuals = self._panel.sweep(residuals, respond, self._basis, counted, in_place=True)
         ends, moves = np.cumsum([len(fits.left_out) for fits in each])[:-1], []
         for fits, after, own in zip(each, np.split(residuals, ends, 1), np.split(effects, ends)):
             rows = fits.used[:, 0]
@@ -227,8 +230,17 @@ class WholeGenome:
         of_lines = np.sum((probes * kept)[:, :-_NOISE_PROBES]) / np.sum(
             probes[:, :-_NOISE_PROBES] ** 2
         )
-        of_close = np.sum(self._close.matrix(self._close.additive) @ noise * of_noise)
+        of_close = np.sum(self._additive @ noise * of_noise)
         of_own = np.sum(noise * of_noise)
         distant = (of_lines * np.sum(noise**2) - of_close) / of_own
         attenuation = np.mean(factors[:-1]) * of_lines
-        return Polygenic(predictions, prior, float(attenuation), float(distant), float(inflation))
+        return Polygenic(
+            predictions, prior, float(attenuation), distant - self._linkage(own), float(inflation)
+        )
+
+    def _linkage(self, residuals: np.ndarray) -> np.ndarray:
+        """What close relatives share through the group that is left out, and so is no nuisance."""
+        shared = np.sum(self._additive @ residuals * residuals, axis=0) / np.sum(
+            residuals**2, axis=0
+        )
+        return np.maximum(shared - max(shared[-1], shared[:-1].min()), 0)

@@ -6,7 +6,6 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +14,7 @@ from sqlr_cli.messages.errors import InputError
 from sqlr_cli.readers.excerpts import Excerpt, ReadExcerpts
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
-from sqlr_cli.readers.source import Batch, Catalogue, Source
+from sqlr_cli.readers.source import Batch, Block, Catalogue, Readable, Source
 
 
 def concatenate(sources: list[Source]) -> Source:
@@ -31,7 +30,9 @@ def concatenate(sources: list[Source]) -> Source:
         whole = Catalogue()
         for source, order in zip(sources, orders):
             part = source.catalogue(selection)
-            whole.blocks += [b if order is None else _Rearranged(b, order) for b in part.blocks]
+            whole.blocks += [
+                b if order is None else _RearrangedBlock(b, order) for b in part.blocks
+            ]
             whole.lost += part.lost
             whole.chromosomes |= part.chromosomes
             whole.exact &= part.exact
@@ -64,7 +65,7 @@ def _order(wanted: Samples, held: Samples) -> np.ndarray | None:
 
 @dataclass(frozen=True)
 class _Rearranged:
-    block: Any
+    block: Readable
     samples: np.ndarray
 
     @property
@@ -74,8 +75,13 @@ class _Rearranged:
     def read(self, lost: Counter[str]) -> Iterator[Batch]:
         return (batch.rearranged(self.samples) for batch in self.block.read(lost))
 
+
+@dataclass(frozen=True)
+class _RearrangedBlock(_Rearranged):
+    block: Block
+
     def labels(self, lost: Counter[str]) -> pa.Table:
         return self.block.labels(lost)
 
-    def pick(self, rows: np.ndarray) -> "_Rearranged":
+    def pick(self, rows: np.ndarray) -> Readable:
         return _Rearranged(self.block.pick(rows), self.samples)

@@ -64,7 +64,7 @@ def matrix_source(
         return found
 
     return Source(
-        description, paths, samples, catalogue, is_matrix=True, unmatched=unmatched,
+        description, paths, samples, catalogue, is_genotype=False, unmatched=unmatched,
         passed_over=passed_over,
     )  # fmt: skip
 
