@@ -9,7 +9,6 @@ import numpy as np
 
 from sqlr_cli.algebra.frequencies import Thresholds
 from sqlr_cli.algebra.genotype_sieve import Statistics, Summed
-from sqlr_cli.algebra.status import Status
 from sqlr_cli.association.fitters import TraitModel
 from sqlr_cli.association.observed import Observed, observe
 from sqlr_cli.association.protocol import OF_EVERY_TEST, Ledger, Tested
@@ -58,7 +57,7 @@ class FeatureTest:
 
     def _test(self, model: TraitModel, observed: Observed, summed: Summed | None) -> Statistics:
         if model.scanner is None:
-            untested = np.full(len(observed.batch), Status.too_few_samples, np.int8)
+            untested = np.full(len(observed.batch), model.untested, np.int8)
             return {"STATUS": untested, KEY: np.full(len(untested), np.nan)}
         if self.is_genotype:
             tally = observed.tally

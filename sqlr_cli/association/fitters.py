@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from sqlr_cli.algebra.growth import GrowingBasis
+from sqlr_cli.algebra.status import Status
 from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.algebra.view import SampleView
 from sqlr_cli.association.adjustments.base import MAIN, Adjustment
@@ -15,17 +16,16 @@ from sqlr_cli.association.curves import Shape, describe_shape
 from sqlr_cli.association.scanner import Scanner
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.contexts import Context, context_for
-from sqlr_cli.messages.errors import InputError
+from sqlr_cli.messages.errors import Determined, InputError
 from sqlr_cli.models.description import ModelSummary
 from sqlr_cli.models.null_model import CaseControl, NullModel, Outcome, Quantity
-from sqlr_cli.models.relatives.calibration import Calibrated
 from sqlr_cli.models.relatives.covariance import Covariance
 from sqlr_cli.readers.chromosomes import Genome
 
 
 @dataclass(frozen=True)
 class TraitModel:
-    """A trait's model on one chromosome. `scanner` is None where too few samples remain.
+    """A trait's model on one chromosome. Without a `scanner`, `untested` says why.
 
     Where some samples have one copy of the chromosome, `diploid` is the model of the others.
     """
@@ -35,6 +35,7 @@ class TraitModel:
     scanner: Scanner | None
     summary: ModelSummary
     diploid: "TraitModel | None" = None
+    untested: Status = Status.too_few_samples
 
     @functools.cached_property
     def counted(self) -> dict[str, SampleView]:
@@ -69,7 +70,7 @@ def fit_outcome(outcome: Outcome, cohort: Cohort, start: GrowingBasis) -> NullMo
     try:
         return outcome.fit(cohort.adjusted[0], start)
     except InputError as error:
-        raise InputError(f"{cohort.trait.name}: {error}") from error
+        raise type(error)(f"{cohort.trait.name}: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Fitter:
         covariance = covariance or self.adjustment.covariance(cohort, name)
         outcome = outcome_of(cohort, self.raw_residuals, covariance)
         sharing = self.adjustment.sharing(cohort, name)
-        return Calibrated(outcome, sharing) if sharing else outcome
+        return sharing.calibrated(outcome) if sharing else outcome
 
     def hidden_covariates(self, cohort: Cohort) -> list[Covariate]:
         if self.heterozygosity is None:
@@ -128,7 +129,15 @@ class Fitter:
         if not cohort.is_testable:
             return TraitModel(cohort, view, None, ModelSummary(samples=len(cohort), note=note))
         outcome = self.outcome(cohort, name, shared.covariance)
-        model = fit_outcome(outcome, cohort, shared.start or self.start(cohort))
+        try:
+            model = fit_outcome(outcome, cohort, shared.start or self.start(cohort))
+        except Determined:
+            if name == MAIN or not self.adjustment.adds_covariate:
+                raise
+            summary = ModelSummary(
+                samples=len(cohort), note="the other chromosomes determine the trait"
+            )
+            return TraitModel(cohort, view, None, summary, untested=Status.constant_trait)
         terms = [c.name for c in self.hidden_covariates(cohort)] + model.summary.mean_terms
         summary = replace(
             model.summary,

@@ -158,9 +158,11 @@ class _SetFits:
     def __init__(self, sizes: list[int]) -> None:
         self._fits: list[SetFit | None] = [None] * len(sizes)
         self._counts = {"SIZE": np.array(sizes), "N": np.full(len(sizes), np.nan)}
+        self._untested = np.zeros(len(sizes), np.int8)
         self.diploid: dict[int, SetFit | None] = {}
 
     def add(self, index: int, model: TraitModel, columns: Members | None) -> None:
+        self._untested[index] = model.untested
         if columns and model.scanner:
             self._fits[index] = _fit(model, columns)
             for name, view in {"N": model.view, **model.counted}.items():
@@ -170,7 +172,7 @@ class _SetFits:
         statistics = test_sets(self._fits) | self._counts
         curves = test_sets(self.diploid.values())["LOG_P_NONLIN"]
         statistics["LOG_P_NONLIN"][list(self.diploid)] = curves
-        statistics["STATUS"][np.isnan(statistics["N"])] = Status.too_few_samples
+        np.copyto(statistics["STATUS"], self._untested, where=np.isnan(statistics["N"]))
         statistics["STATUS"][statistics["SIZE"] == 0] = Status.empty
         return statistics | {KEY: sort_key(statistics[KEY])}
 

@@ -1,4 +1,7 @@
-"""The panel of a study's autosomal variants."""
+"""The panel of a study's autosomal variants.
+
+Its algebra is imported when it is needed, since it loads kernels of its own.
+"""
 
 import contextlib
 import copy
@@ -7,20 +10,18 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sqlr_cli.algebra.call_layout import CallLayout
-from sqlr_cli.algebra.components import principal_components
-from sqlr_cli.algebra.panel import Panel
-from sqlr_cli.execution.threads import map_in_order
-from sqlr_cli.kernels.calls import pack, take_samples
-from sqlr_cli.kernels.quads import BLOCK
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.messages.wording import counted
 from sqlr_cli.readers.lookup import Lookup
 from sqlr_cli.readers.selection import Selection
-from sqlr_cli.readers.source import ROW, Batch, Encoding, Readable, Source
+from sqlr_cli.readers.source import Batch, Source
+
+if TYPE_CHECKING:
+    from sqlr_cli.algebra.panel import Panel
 
 log = logging.getLogger("sqlr")
 
@@ -90,6 +91,8 @@ class Background:
 
     def components(self, positions: np.ndarray, count: int) -> np.ndarray:
         """Of these samples, as rows that have a place for each of the source's."""
+        from sqlr_cli.algebra.components import principal_components
+
         with self.panel(people := self.in_id_order(positions)) as panel:
             log.info(f"Finding principal components in {counted(len(panel), 'variant')}.")
             found = principal_components(panel, count).vectors if len(panel) else ()
@@ -103,22 +106,16 @@ class Background:
         return rows
 
     @contextlib.contextmanager
-    def panel(self, positions: np.ndarray, least_frequency: float = COMMON) -> Iterator[Panel]:
+    def panel(self, positions: np.ndarray, least_frequency: float = COMMON) -> Iterator["Panel"]:
         """Of the samples at these positions, in this order. Dosages become the nearest calls."""
-        (lookup, blocks), group_of = self._listed, self._grouped[1]
+        from sqlr_cli.algebra.panel import Panel
+        from sqlr_cli.cohort.panels import Wanted, fill_panel
+
+        (lookup, count), group_of = self._listed, self._grouped[1]
         numbers = np.flatnonzero(group_of >= 0)[:: max(1, -(-self.variants // self._most))]
-        read = functools.partial(_common_calls, positions, least_frequency, self._passing)
-        parts = map_in_order(read, lookup.pick(np.array_split(numbers, blocks)))
+        blocks = lookup.pick(np.array_split(numbers, count))
         with contextlib.closing(Panel(len(positions), self._folder)) as panel:
-            waiting: dict[int, _Calls] = {}
-            for part in (part for parts in parts for part in parts):
-                for group in np.unique(group_of[part.numbers]).tolist():
-                    own = part.take(group_of[part.numbers] == group).after(waiting.get(group))
-                    whole = len(own.numbers) // BLOCK * BLOCK
-                    panel.append(own.calls[:whole], own.frequency[:whole], group)
-                    waiting[group] = own.take(np.arange(whole, len(own.numbers)))
-            for group, rest in waiting.items():
-                panel.append(rest.calls, rest.frequency, group)
+            fill_panel(panel, blocks, group_of, Wanted(positions, least_frequency, self._passing))
             yield panel
 
 
@@ -133,38 +130,3 @@ def _in_groups(sizes: dict[str, int]) -> Groups:
         for first, count in zip(firsts.tolist(), members.tolist())
     ]
     return Groups(names, dict(zip(contigs, places.tolist())))
-
-
-@dataclass(frozen=True)
-class _Calls:
-    numbers: np.ndarray
-    calls: np.ndarray
-    frequency: np.ndarray
-
-    def take(self, rows: np.ndarray) -> "_Calls":
-        return _Calls(self.numbers[rows], self.calls[rows], self.frequency[rows])
-
-    def after(self, other: "_Calls | None") -> "_Calls":
-        if other is None:
-            return self
-        return _Calls(*map(np.concatenate, zip(vars(other).values(), vars(self).values())))
-
-
-def _common_calls(
-    positions: np.ndarray, least: float, passing: Callable[[Batch], Batch] | None, block: Readable
-) -> list[_Calls]:
-    layout, parts = CallLayout(np.arange(len(positions)), len(positions)), []
-    for batch in block.read(Counter()):
-        batch = passing(batch) if passing else batch
-        counts = layout.count(calls := take_samples(_hard_calls(batch), positions))
-        frequency = counts.alleles / np.maximum(2 * counts.n, 1)
-        varies = np.max([counts.het, counts.hom, counts.n - counts.het - counts.hom], 0) < counts.n
-        kept = varies & (np.minimum(frequency, 1 - frequency) >= least)
-        parts.append(_Calls(batch.labels[ROW].to_numpy(), calls, frequency).take(kept))
-    return parts
-
-
-def _hard_calls(batch: Batch) -> np.ndarray:
-    if batch.encoding is Encoding.CALLS:
-        return batch.values
-    return pack(np.rint(np.nan_to_num(batch.values, nan=-1)))

@@ -12,6 +12,10 @@ class InputError(SqlrError, ValueError):
     """A file, a table or an option is at fault."""
 
 
+class Determined(InputError):
+    """The covariates leave nothing of a trait to explain."""
+
+
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional library, or say how to install it."""
     try:

@@ -17,7 +17,7 @@ from sqlr_cli.algebra.growth import GrowingBasis
 from sqlr_cli.algebra.levels import Levels
 from sqlr_cli.algebra.sieves import Columns
 from sqlr_cli.algebra.terms import Covariate
-from sqlr_cli.messages.errors import InputError
+from sqlr_cli.messages.errors import Determined
 from sqlr_cli.models.continuous.curvature import NormalTest
 from sqlr_cli.models.continuous.f_test import FTest
 from sqlr_cli.models.continuous.normal import fit_normal, fit_raw
@@ -100,7 +100,7 @@ class Quantity:
         y = standardise(self.values)
         design, shares = whitened(basis, y, self.covariance)
         if design.total < 1e-12 * len(y):
-            raise InputError(
+            raise Determined(
                 "The covariates determine the trait exactly. Drop the one that copies it."
             )
         sqlr, summary = self._sieve_test(y, start)

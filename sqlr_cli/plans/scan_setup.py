@@ -8,8 +8,7 @@ from typing import Generic
 
 import numpy as np
 
-from sqlr_cli.association.adjustments.choice import Allowed, allow_for_relatives, from_fits
-from sqlr_cli.association.adjustments.transfer import restored
+from sqlr_cli.association.adjustments.base import Adjustment, Allowed
 from sqlr_cli.association.feature_test import FeatureTest
 from sqlr_cli.association.fitters import Fitter
 from sqlr_cli.association.heterozygosity import heterozygosity_of
@@ -86,8 +85,13 @@ def _check_traits(study: Study, request: ScanRequest) -> None:
 def _allowances(
     study: Study, request: ScanRequest
 ) -> tuple[list[Allowed], Sequence[np.ndarray | None]]:
-    """For relatives, and for heterozygosity."""
-    if request.model is None:
+    """For relatives, whose models a plain scan does not load, and for heterozygosity."""
+    if not (request.model or request.kinship or request.loco_predictions):
+        return [(cohort, Adjustment()) for cohort in study.cohorts], heterozygosity_of(study)
+    from sqlr_cli.association.adjustments.choice import allow_for_relatives, from_fits
+    from sqlr_cli.association.adjustments.transfer import restored
+
+    if not request.model:
         return allow_for_relatives(study, request), heterozygosity_of(study)
     stored = restored(request.model, study, request)
     return from_fits(stored.fits, stored.study), stored.heterozygosity

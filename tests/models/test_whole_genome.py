@@ -248,3 +248,11 @@ def test_components_that_cannot_be_had_are_refused(study):
         study.scan(pcs=50)
     with pytest.raises(InputError, match="applies to genotypes"):
         study.scan(expr=study.matrix(), pcs=2)
+
+
+def test_a_chromosome_has_no_tests_where_the_others_determine_the_trait(cohort, as_large):
+    counts = read_counts(cohort["bfile"], ("1",))[0]
+    is_case = counts[np.argmin(np.abs(counts.mean(axis=1) - 0.15))] > 0
+    traits = pd.read_csv(cohort["pheno"], sep="\t").assign(Y=1 * is_case)
+    results = sqlr_cli.scan(**cohort | {"pheno": traits}, kinship="loco", chr="1,2")
+    assert results.P[0] < 1e-50 and set(results.STATUS[results.CHR == "2"]) == {"constant_trait"}

@@ -1,14 +1,16 @@
 """What every allowance for relatives does to the null models, and the one that does least."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.models.description import GenomeSummary, ModelSummary
-from sqlr_cli.models.relatives.calibration import Sharing
 from sqlr_cli.models.relatives.covariance import Covariance
-from sqlr_cli.models.relatives.intercepts import Intercepts
+
+if TYPE_CHECKING:
+    from sqlr_cli.models.relatives.calibration import Sharing
 
 MAIN = ""  # the name of the model that serves every chromosome without one of its own
 
@@ -36,9 +38,13 @@ class Adjustment:
         return cohort
 
     def covariance(self, cohort: Cohort, name: str) -> Covariance | None:
-        return Intercepts(cohort.groups) if cohort.groups else None
+        if not cohort.groups:
+            return None
+        from sqlr_cli.models.relatives.intercepts import Intercepts  # loads a kernel of its own
 
-    def sharing(self, cohort: Cohort, name: str) -> Sharing | None:
+        return Intercepts(cohort.groups)
+
+    def sharing(self, cohort: Cohort, name: str) -> "Sharing | None":
         return None
 
     def for_trait(self, cohort: Cohort, response: Callable[[], np.ndarray]) -> "Adjustment":
@@ -51,6 +57,9 @@ class Adjustment:
 
     def summary(self) -> GenomeSummary | None:
         return None
+
+
+Allowed = tuple[Cohort, Adjustment]  # the cohort lacks the samples that the relatives' file does
 
 
 def places_of(positions: np.ndarray, width: int) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from sqlr_cli.association.adjustments.base import Adjustment, places_of
+from sqlr_cli.association.adjustments.base import Allowed, places_of
 from sqlr_cli.association.adjustments.dense import GivenKinship
 from sqlr_cli.association.adjustments.predicted import GivenPredictions
 from sqlr_cli.association.adjustments.whole_genome import (
@@ -24,8 +24,6 @@ from sqlr_cli.options.methods import LOCO, Method
 from sqlr_cli.readers.tabular.kinship import KinshipReader, check_kinship_size
 from sqlr_cli.readers.tabular.predictions import read_predictions
 
-Allowed = tuple[Cohort, Adjustment]  # less the samples that the relatives' file lacks
-
 
 def allow_for_relatives(study: Study, method: Method) -> list[Allowed]:
     """For each trait."""
@@ -33,9 +31,7 @@ def allow_for_relatives(study: Study, method: Method) -> list[Allowed]:
         return [_from_predictions(method.loco_predictions, c, study) for c in study.cohorts]
     if method.kinship == LOCO:
         return from_fits(fit_whole_genome(study), study)
-    if method.kinship:
-        return _from_file(method.kinship, study)
-    return [(cohort, Adjustment()) for cohort in study.cohorts]
+    return _from_file(str(method.kinship), study)
 
 
 def from_fits(fits: Iterable[SharedFit], study: Study) -> list[Allowed]:

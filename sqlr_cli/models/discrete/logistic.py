@@ -11,7 +11,7 @@ from sqlr_cli.algebra.basis import orthonormalise, project_off
 from sqlr_cli.algebra.design import Design
 from sqlr_cli.algebra.growth import GrowingBasis
 from sqlr_cli.kernels.firth import DAMPING
-from sqlr_cli.messages.errors import InputError
+from sqlr_cli.messages.errors import Determined
 from sqlr_cli.models.discrete.score_laws import ScoreLaws
 from sqlr_cli.models.discrete.strata import Strata
 
@@ -156,7 +156,7 @@ def fit_logistic(cases: np.ndarray, basis: np.ndarray, strata: Strata | None) ->
     start = np.full(len(cases), special.logit(cases.mean()))
     model = LogisticModel(cases, _within(basis, strata), start, strata).fitted()[0]
     if np.abs(cases - model.risk).max() < 1e-3:
-        raise InputError("The covariates separate cases from controls. Drop the one that does.")
+        raise Determined("The covariates separate cases from controls. Drop the one that does.")
     return model
 
 

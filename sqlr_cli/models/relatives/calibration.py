@@ -48,6 +48,9 @@ class Sharing:
     most: float = np.inf
     keeps_linear: bool = False
 
+    def calibrated(self, outcome: Outcome) -> Outcome:
+        return _Calibrated(outcome, self)
+
     @functools.cached_property
     def samples(self) -> sparse.csr_array:
         """[person, sample]."""
@@ -59,9 +62,7 @@ class Sharing:
 
 
 @dataclass(frozen=True)
-class Calibrated:
-    """An outcome whose tests allow for the `sharing`."""
-
+class _Calibrated:
     outcome: Outcome
     sharing: Sharing
 
@@ -87,7 +88,7 @@ class _Factors:
         self.curve = float(max(curve, _LEAST_FACTOR))
 
     def _expected(self) -> list[float]:
-        """What the design takes s'Cs / s's to be, from random signs, or exactly if that is as cheap."""
+        """What the design takes s'Cs / s's to be, from random signs; among few people, exactly."""
         sharing, design, size = self._sharing, self._design, self._sharing.close.size
         shape = size, int(np.clip(_PROBED_SAMPLES // size, *_PROBES))
         is_small, rng = size**2 <= _PROBED_SAMPLES, np.random.default_rng(0)

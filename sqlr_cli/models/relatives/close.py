@@ -96,18 +96,15 @@ class Markers:
 
     def close_relatives(self) -> CloseRelatives:
         """All pairs are compared by the signs of some markers, and the likeliest by them all."""
-        turns = -(-len(self._calls) // _MARKERS_AT_ONCE)
-        sums = pairs = None
-        for turn in range(turns):
-            codes = self._codes(np.arange(turn, len(self._calls), turns))
-            if sums is None:
-                everyone = np.tile(np.arange(self._n), (2, 1))
-                pairs = np.hstack([everyone, _random_pairs(self._n), _alike_pairs(codes[0] > 0)])
-                sums = np.zeros((2, pairs.shape[1]))
-            list(map_in_order(lambda i: add_pair_products(codes[i], pairs, sums[i]), range(2)))  # noqa: B023
-        assert sums is not None and pairs is not None
+        turns, everyone = -(-len(self._calls) // _MARKERS_AT_ONCE), np.arange(self._n)
+        codes, random = self._codes(np.arange(0, len(self._calls), turns)), _random_pairs(self._n)
+        pairs = np.hstack([[everyone, everyone], random, _alike_pairs(codes[0] > 0)])
+        sums = _pair_products(codes, pairs)
+        del codes
+        for turn in range(1, turns):
+            sums += _pair_products(self._codes(np.arange(turn, len(self._calls), turns)), pairs)
         sums /= np.maximum(sums[:, : self._n].mean(axis=1, keepdims=True), 1)
-        first = self._n + _RANDOM_PAIRS
+        first = self._n + random.shape[1]
         kept = first + np.flatnonzero(sums[0, first:] > _least(sums[0, self._n : first]))
         additive, dominance = np.minimum(sums[:, kept], 1)
         return CloseRelatives(self._n, pairs[:, kept], additive, dominance)
@@ -143,7 +140,15 @@ def _of_unit_variance(rows: np.ndarray) -> np.ndarray:
     return rows / np.sqrt(np.where(variances > 0.01, variances, np.inf), dtype=np.float32)
 
 
+def _pair_products(codes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    sums = np.zeros((2, pairs.shape[1]))
+    list(map_in_order(lambda kind: add_pair_products(codes[kind], pairs, sums[kind]), range(2)))
+    return sums
+
+
 def _random_pairs(n: int) -> np.ndarray:
+    if n * n <= 2 * _RANDOM_PAIRS:
+        return np.array(np.tril_indices(n, -1))
     first, gap = np.random.default_rng(0).integers([[0], [1]], n, (2, _RANDOM_PAIRS))
     return np.array([first, (first + gap) % n])
 

@@ -1,10 +1,9 @@
 """Random intercepts, at any size: Var(y) is proportional to I + Z Z'.
 
 Z has a column for each level of each factor, scaled by that factor's SD over the noise's. With
-L L' = I + Z'Z, which is sparse, I - Z inv(L') inv(L + I) Z' is an inverse root of the covariance.
+L L' = I + Z'Z, which is sparse, I - Z inv(L' + I) inv(L) Z' whitens y.
 """
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,8 @@ from scipy.sparse import csgraph, linalg
 
 from sqlr_cli.algebra.design import Whitening
 from sqlr_cli.algebra.terms import Covariate
+from sqlr_cli.kernels.shrinking import shrink
+from sqlr_cli.kernels.vectors import aligned_empty
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.models.relatives.covariance import (
     LARGE_GROUP,
@@ -53,10 +54,18 @@ class Intercepts:
             return restricted_deviance(np.log(factor.U.diagonal()).sum(), left, len(response))
 
         ratios = likeliest_ratios(deviance, len(self._groups))
-        scales, factor = self._factored(ratios)
-        root = factor.L @ sparse.diags_array(np.sqrt(factor.U.diagonal()))
-        total = 1 + ratios.sum()
-        whitening = _Shrinking(sparse.diags_array(scales) @ self._members, root, total**0.5)
+        factor, total = self._factored(ratios)[1], 1 + ratios.sum()
+        diagonal = np.sqrt(factor.U.diagonal())
+        below = sparse.tril(factor.L, -1, "csc").tocoo()
+        starts = np.cumsum([0, *self._sizes[:-1]])[:, None]
+        whitening = _Shrinking(
+            np.array([group.values for group in self._groups] + starts, np.uint32),
+            np.sqrt(ratios),
+            diagonal,
+            np.array([below.row, below.col], np.uint32),
+            below.data * diagonal[below.col],
+            total**0.5,
+        )
         return whitening, {g.name: float(r / total) for g, r in zip(self._groups, ratios)}
 
     def _factored(self, ratios: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -88,27 +97,26 @@ def _in_order(matrix: sparse.sparray) -> Any:
 
 @dataclass(frozen=True)
 class _Shrinking:
-    """Takes a part of its groups' sums from each sample. `loadings` is Z', and `root` is L."""
+    """Takes a part of its groups' sums from each sample. The fields are those of `shrink`."""
 
-    loadings: sparse.csr_array
-    root: sparse.csc_array
+    levels: np.ndarray
+    sds: np.ndarray
+    diagonal: np.ndarray
+    places: np.ndarray
+    below: np.ndarray
     scale: float
-    least_rows = 16
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_solvers"}
-
-    @functools.cached_property
-    def _solvers(self) -> tuple[Any, Any]:
-        return _in_order(self.root), _in_order(self.root + sparse.eye_array(self.root.shape[0]))
+    least_rows = 8
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        root, shifted = self._solvers
-        return self._less(rows, shifted.solve(root.solve(self.loadings @ rows.T), "T"))
+        return self._times(rows, 1 / np.array([self.diagonal, self.diagonal + 1]))
 
     def back(self, rows: np.ndarray) -> np.ndarray:
-        root, shifted = self._solvers
-        return self._less(rows, root.solve(shifted.solve(self.loadings @ rows.T), "T"))
+        return self._times(rows, 1 / np.array([self.diagonal + 1, self.diagonal]))
 
-    def _less(self, rows: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        return (rows - (self.loadings.T @ levels).T) * self.scale
+    def _times(self, rows: np.ndarray, inverses: np.ndarray) -> np.ndarray:
+        flat = np.ascontiguousarray(np.atleast_2d(rows), float)
+        triangles, out = (inverses, self.places, self.below), aligned_empty(flat.shape, float)
+        shrink(
+            flat, self.levels, self.sds, *triangles, self.scale, np.empty(len(self.diagonal)), out
+        )
+        return out.reshape(rows.shape)
