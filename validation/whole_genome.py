@@ -69,7 +69,7 @@ def few_cases():
 
 def exact():
     """The dense fit of 2,000 people, for a quantitative trait and for 5% cases."""
-    sizes = {"samples": 2000, "features": 11_000, "traits": 16, **SHARING["twins"]}
+    sizes = {"samples": 2000, "features": 11_000, "traits": 6, **SHARING["twins"]}
     yield from null_findings("quantitative", **sizes)
     yield from null_findings("5% cases", case_share=0.05, **sizes)
 

@@ -18,7 +18,7 @@ from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.contexts import Context, context_for
 from sqlr_cli.messages.errors import Determined, InputError
 from sqlr_cli.models.description import ModelSummary
-from sqlr_cli.models.null_model import CaseControl, NullModel, Outcome, Quantity
+from sqlr_cli.models.null_model import CaseControl, Outcome, Quantity
 from sqlr_cli.models.relatives.covariance import Covariance
 from sqlr_cli.readers.chromosomes import Genome
 
@@ -58,21 +58,6 @@ class Shared:
     covariance: Covariance | None = None
 
 
-def outcome_of(
-    cohort: Cohort, raw_residuals: bool = False, covariance: Covariance | None = None
-) -> Outcome:
-    if cohort.trait.is_binary:
-        return CaseControl(cohort.trait.values, cohort.covariates, covariance)
-    return Quantity(cohort.trait.values, raw_residuals, covariance)
-
-
-def fit_outcome(outcome: Outcome, cohort: Cohort, start: GrowingBasis) -> NullModel:
-    try:
-        return outcome.fit(cohort.adjusted[0], start)
-    except InputError as error:
-        raise type(error)(f"{cohort.trait.name}: {error}") from error
-
-
 @dataclass(frozen=True)
 class Fitter:
     """`width` is the source's number of samples, and `heterozygosity` has a value for each.
@@ -95,7 +80,11 @@ class Fitter:
 
     def outcome(self, cohort: Cohort, name: str, covariance: Covariance | None = None) -> Outcome:
         covariance = covariance or self.adjustment.covariance(cohort, name)
-        outcome = outcome_of(cohort, self.raw_residuals, covariance)
+        outcome: Outcome = (
+            CaseControl(cohort.trait.values, cohort.covariates, covariance)
+            if cohort.trait.is_binary
+            else Quantity(cohort.trait.values, self.raw_residuals, covariance)
+        )
         sharing = self.adjustment.sharing(cohort, name)
         return sharing.calibrated(outcome) if sharing else outcome
 
@@ -130,10 +119,10 @@ class Fitter:
             return TraitModel(cohort, view, None, ModelSummary(samples=len(cohort), note=note))
         outcome = self.outcome(cohort, name, shared.covariance)
         try:
-            model = fit_outcome(outcome, cohort, shared.start or self.start(cohort))
-        except Determined:
+            model = outcome.fit(cohort.adjusted[0], shared.start or self.start(cohort))
+        except Determined as error:
             if name == MAIN or not self.adjustment.adds_covariate:
-                raise
+                raise InputError(f"{cohort.trait.name}: {error}") from error
             summary = ModelSummary(
                 samples=len(cohort), note="the other chromosomes determine the trait"
             )

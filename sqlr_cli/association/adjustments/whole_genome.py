@@ -6,18 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlr_cli.algebra.basis import standardise
-from sqlr_cli.algebra.growth import GrowingBasis
+from sqlr_cli.algebra.basis import project_off, standardise
 from sqlr_cli.association.adjustments.base import Adjustment, places_of
 from sqlr_cli.association.adjustments.dense import LeaveOneOut
 from sqlr_cli.association.adjustments.predicted import OwnPredictions, ancestry_of
 from sqlr_cli.association.adjustments.structure import Structure
-from sqlr_cli.association.fitters import fit_outcome, outcome_of
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.study import Study
 from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.messages.wording import counted
+from sqlr_cli.models.continuous.residuals import tamed
+from sqlr_cli.models.continuous.scales import Scale, choose_scale
 from sqlr_cli.models.relatives.polygenic import Polygenic, WholeGenome
+from sqlr_cli.models.ties import Ties
 from sqlr_cli.readers.chromosomes import Genome
 
 log = logging.getLogger("sqlr")
@@ -100,7 +101,14 @@ def _by_person(cohort: Cohort, places: np.ndarray, structure: Structure) -> np.n
 
 
 def working_response(cohort: Cohort) -> np.ndarray:
-    """What each row would add to a score if the samples were unrelated, for any kind of trait."""
-    start = GrowingBasis.of(cohort.covariates, len(cohort))
-    design = fit_outcome(outcome_of(cohort), cohort, start).sqlr.design
-    return standardise(design.unweigh(design.residual))
+    """The trait on a scale that suits it, less its covariates, for any kind of trait.
+
+    Their curves stay in it. The linear test lacks those, so it would keep what they took of the
+    families' means, and no prediction would remove that.
+    """
+    basis, trait = cohort.adjusted[0], standardise(cohort.trait.values)
+    if (ties := Ties(trait)).are_heavy or cohort.trait.is_binary:
+        return standardise(project_off(basis, ties.scores))
+    scale = choose_scale(trait, ties, basis)
+    residual = project_off(basis, ties.scores if scale == Scale() else scale(trait))
+    return standardise(project_off(basis, tamed(residual)))
