@@ -32,10 +32,10 @@ bench: $(VENV)/installed-dev
 forecasts: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.forecasts $(ONLY)
 
-# An installed wheel with no optional reader, on the oldest libraries that we support.
+# An installed wheel with no optional reader of genotypes, on the oldest libraries that we support.
 test-pandas-plink:
 	$(PYTHON) -m venv $(VENV)-pandas-plink
-	$(VENV)-pandas-plink/bin/pip install --quiet --constraint .ci/oldest.txt ".[pandas-plink,test]"
+	$(VENV)-pandas-plink/bin/pip install --quiet --constraint .ci/oldest.txt ".[pandas-plink,h5ad,test]"
 	rm -rf build/without-source && mkdir -p build/without-source
 	cp -R tests validation benchmarks docs example_data README.md pyproject.toml build/without-source
 	cd build/without-source && ../../$(VENV)-pandas-plink/bin/pytest $(PARALLEL) $(OF_THE_WHEEL)

@@ -60,7 +60,7 @@ class Shared:
 
 @dataclass(frozen=True)
 class Fitter:
-    """`width` is the source's number of samples, and `heterozygosity` has a value for each.
+    """`width` is the source's number of samples, and `hidden` has a value for each.
 
     That joins SQLR's covariates alone.
     """
@@ -70,7 +70,7 @@ class Fitter:
     genome: Genome
     adjustment: Adjustment
     raw_residuals: bool = False
-    heterozygosity: np.ndarray | None = None
+    hidden: Covariate | None = None
 
     def context(self, name: str) -> Context:
         return context_for(self.adjustment.adjusted(self.cohort, name), name, self.genome)
@@ -89,9 +89,7 @@ class Fitter:
         return sharing.calibrated(outcome) if sharing else outcome
 
     def hidden_covariates(self, cohort: Cohort) -> list[Covariate]:
-        if self.heterozygosity is None:
-            return []
-        return [Covariate("heterozygosity", self.heterozygosity[cohort.positions])]
+        return [self.hidden.take(cohort.positions)] if self.hidden else []
 
     def start(self, cohort: Cohort) -> GrowingBasis:
         return GrowingBasis.of([*cohort.covariates, *self.hidden_covariates(cohort)], len(cohort))

@@ -11,12 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.algebra.basis import standardise, with_means
+from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.algebra.view import SampleView
 from sqlr_cli.cohort.study import Study
 from sqlr_cli.kernels.heterozygotes import count_by_sample
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.source import Batch, Catalogue, Encoding
 from sqlr_cli.readers.survey import survey
+
+HETEROZYGOSITY = "heterozygosity"
 
 _FIRST_LOOK = 320, 1024  # variants; many samples need fewer
 _FIRST_GENOTYPES = 1 << 23
@@ -27,12 +30,13 @@ _FOR_LD = 64
 _LINKED = 0.02  # a mean r^2; ancestry gives about the square of Fst
 
 
-def heterozygosity_of(study: Study) -> list[np.ndarray | None]:
-    """For each trait, where it varies among its samples."""
+def hidden_covariates(study: Study) -> list[Covariate | None]:
+    """For each trait, the `Fitter`'s: a matrix's own, or the heterozygosity where that varies."""
     if not study.source.is_genotype:
-        return [None] * len(study.cohorts)
+        return [study.hidden] * len(study.cohorts)
     measured = _Heterozygosity(study)
-    return [measured.if_it_varies(c.positions[c.samples[0]]) for c in study.cohorts]
+    shares = (measured.if_it_varies(c.positions[c.samples[0]]) for c in study.cohorts)
+    return [None if values is None else Covariate(HETEROZYGOSITY, values) for values in shares]
 
 
 class _Heterozygosity:

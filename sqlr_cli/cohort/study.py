@@ -18,6 +18,7 @@ from sqlr_cli.cohort.linkage import with_linkage
 from sqlr_cli.cohort.matching import check_overlap
 from sqlr_cli.cohort.sexes import find_sexes
 from sqlr_cli.cohort.sheets import Sheet, check_header_is_no_sample, read_sheets, read_trait_sheet
+from sqlr_cli.cohort.transforms import Transformed, transformed
 from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.messages.wording import describe_losses
@@ -34,6 +35,7 @@ from sqlr_cli.readers.memory import open_frame, open_genotypes
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection, name_column
 from sqlr_cli.readers.source import Catalogue, Source
+from sqlr_cli.readers.tabular.containers import is_container, open_container
 from sqlr_cli.readers.tabular.matrix import open_matrix
 from sqlr_cli.readers.tabular.matrix_layout import Expected
 from sqlr_cli.readers.tabular.missing import MissingCodes
@@ -48,6 +50,7 @@ class Study:
     """`passed_over` counts, for each input, what its reader made no use of.
 
     `components` are those of `--pcs`, as rows with a value for each of the source's samples.
+    `scale` and `hidden` are a matrix's, as in `Transformed`.
     """
 
     source: Source
@@ -63,6 +66,8 @@ class Study:
     assembly: Assembly
     background: Background
     components: np.ndarray
+    scale: str | None
+    hidden: Covariate | None
 
     @functools.cached_property
     def as_tabled(self) -> list[Cohort]:
@@ -89,7 +94,10 @@ def open_study(inputs: Inputs, sets: Sets | None = None, scratch: str | None = N
         None if x is None else read_names(x) for x in (inputs.extract, inputs.exclude)
     )
     source, trait_sheet = _open_features(inputs, extract or frozenset())
-    genome = _genome(inputs, source)
+    scaled = (
+        transformed(source, inputs.expr_transform)
+    )
+    source, genome = scaled.source, _genome(inputs, source)
     regions = tuple(map(genome.region, inputs.region))
     selection = Selection(genome, extract, exclude, tuple(genome.chromosomes(inputs.chr)), regions)
     sheets = read_sheets(inputs, trait_sheet, source)
@@ -111,7 +119,8 @@ def open_study(inputs: Inputs, sets: Sets | None = None, scratch: str | None = N
     return Study(
         source, genome, catalogue, cohorts, sheets, trait_sheet.everyone, selection, sets,
         passed_over, excerpts, assembly, Background(source, Selection(genome), scratch),
-        components=np.empty((0, len(source.samples)), np.float32),
+        components=np.empty((0, len(source.samples)), np.float32), scale=scaled.scale,
+        hidden=scaled.hidden,
     )  # fmt: skip
 
 
@@ -180,10 +189,12 @@ def _open_expr(inputs: Inputs, sheet: Sheet, extract: frozenset[str]) -> Source:
         checks_codes=not inputs.no_input_missing_phenotype,
     )
     expr = inputs.expr
-    with naming_format(expr, "--expr"):
-        source = (
-            open_matrix(expr, expected) if isinstance(expr, str) else open_frame(expr, expected)
-        )
+    is_binary = isinstance(expr, str) and is_container(expr)  # whose reader names the format itself
+    with naming_format(None if is_binary else expr, "--expr"):
+        if isinstance(expr, str):
+            source = (open_container if is_binary else open_matrix)(expr, expected)
+        else:
+            source = open_frame(expr, expected)
         if not len(source.samples):  # which is how most files of another format fail
             check_overlap(source.samples, sheet.everyone, source.unmatched, sheet.table.preview)
     check_header_is_no_sample(sheet, source.unmatched)

@@ -10,7 +10,7 @@ from sqlr_cli.association.adjustments.stored import write_model
 from sqlr_cli.association.adjustments.transfer import Transferred, as_stored
 from sqlr_cli.association.adjustments.whole_genome import fit_whole_genome
 from sqlr_cli.association.fitters import Fitter
-from sqlr_cli.association.heterozygosity import heterozygosity_of
+from sqlr_cli.association.heterozygosity import hidden_covariates
 from sqlr_cli.association.observed import observe, thresholds_of
 from sqlr_cli.cohort.background import Background
 from sqlr_cli.cohort.study import Study, open_study
@@ -38,7 +38,7 @@ def run_fit(request: FitRequest) -> list[FitRecord]:
             raise InputError(
                 f"--condition would cost {lost[0]} samples. Give it to the scan alone."
             )
-        fitted = Transferred(study, list(fit_whole_genome(study)), heterozygosity_of(study))
+        fitted = Transferred(study, list(fit_whole_genome(study)), hidden_covariates(study))
         records = stopwatch.stamped(_records(fitted, request))
         with open(space.stage(out), "wb") as file:
             write_model(file, as_stored(fitted))
@@ -62,10 +62,8 @@ def _records(fitted: Transferred, request: FitRequest) -> list[FitRecord]:
     study, recorder = fitted.study, Recorder("fit", request, fitted.study)
     width = len(study.source.samples)
     fitters = [
-        Fitter(cohort, width, study.genome, adjustment, heterozygosity=measured)
-        for (cohort, adjustment), measured in zip(
-            from_fits(fitted.fits, study), fitted.heterozygosity
-        )
+        Fitter(cohort, width, study.genome, adjustment, hidden=hidden)
+        for (cohort, adjustment), hidden in zip(from_fits(fitted.fits, study), fitted.hidden)
     ]
     summaries = map_in_order(lambda fitter: fitter.fit(MAIN).summary, fitters)
     return [

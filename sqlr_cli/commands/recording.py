@@ -92,6 +92,7 @@ def _inputs(study: Study) -> record.InputsRead:
         [_table(sheet, study) for sheet in study.sheets],
         study.genome.autosomes,
         dict(sorted(sum(study.passed_over.values(), Counter[str]()).items())),
+        study.scale,
     )
 
 

@@ -22,6 +22,7 @@ from sqlr_cli.options.kinds import (
 )
 
 FEATURE_OPTIONS = ("bfile", "pfile", "vcf", "bgen", "expr", "genotypes")
+_NEEDS = {"sample": "bgen", "ref_first": "bgen", "expr_samples": "expr", "expr_transform": "expr"}
 _FOR_GENOTYPES = ("chr", "region", "maf", "mac", "min_info", "pcs")
 
 
@@ -41,6 +42,9 @@ class Features(Group):
     expr_samples: Choice[str | None] = Choice(
         "rows|columns", "Where --expr has its samples, if unclear."
     )
+    expr_transform: Choice[str | None] = Choice(
+        "none|log|logcpm|logit|rint", "The scale of --expr. Default: logcpm for raw counts."
+    )
 
     def __post_init__(self) -> None:
         given = self.given(Features)
@@ -49,7 +53,7 @@ class Features(Group):
             raise InputError("Name the features with --bfile, --pfile, --vcf, --bgen or --expr.")
         if len(kinds) > 1:
             raise InputError(f"{kinds[0]} cannot be combined with {kinds[1]}: give one kind a run.")
-        for name, needs in (("sample", "bgen"), ("ref_first", "bgen"), ("expr_samples", "expr")):
+        for name, needs in _NEEDS.items():
             if name in given and needs not in given:
                 raise InputError(f"{flag(name)} needs {flag(needs)}.")
         if self.id_delim is not None and not (self.id_delim and (self.vcf or self.bgen)):

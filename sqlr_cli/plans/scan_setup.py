@@ -8,10 +8,11 @@ from typing import Generic
 
 import numpy as np
 
+from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.association.adjustments.base import Adjustment, Allowed
 from sqlr_cli.association.feature_test import FeatureTest
 from sqlr_cli.association.fitters import Fitter
-from sqlr_cli.association.heterozygosity import heterozygosity_of
+from sqlr_cli.association.heterozygosity import hidden_covariates
 from sqlr_cli.association.observed import thresholds_of
 from sqlr_cli.association.protocol import Test, UnitBlock
 from sqlr_cli.association.trait_group import MOST_TRAITS, TraitGroup, grouped
@@ -84,24 +85,24 @@ def _check_traits(study: Study, request: ScanRequest) -> None:
 
 def _allowances(
     study: Study, request: ScanRequest
-) -> tuple[list[Allowed], Sequence[np.ndarray | None]]:
-    """For relatives, whose models a plain scan does not load, and for heterozygosity."""
+) -> tuple[list[Allowed], Sequence[Covariate | None]]:
+    """For relatives, whose models a plain scan does not load, and the hidden covariates."""
     if not (request.model or request.kinship or request.loco_predictions):
-        return [(cohort, Adjustment()) for cohort in study.cohorts], heterozygosity_of(study)
+        return [(cohort, Adjustment()) for cohort in study.cohorts], hidden_covariates(study)
     from sqlr_cli.association.adjustments.choice import allow_for_relatives, from_fits
     from sqlr_cli.association.adjustments.transfer import restored
 
     if not request.model:
-        return allow_for_relatives(study, request), heterozygosity_of(study)
+        return allow_for_relatives(study, request), hidden_covariates(study)
     stored = restored(request.model, study, request)
-    return from_fits(stored.fits, stored.study), stored.heterozygosity
+    return from_fits(stored.fits, stored.study), stored.hidden
 
 
 def _groups(study: Study, request: ScanRequest) -> list[TraitGroup]:
     width, is_genotype = len(study.source.samples), study.source.is_genotype
     fitters = [
-        Fitter(cohort, width, study.genome, adjustment, request.raw_residuals, measured)
-        for (cohort, adjustment), measured in zip(*_allowances(study, request))
+        Fitter(cohort, width, study.genome, adjustment, request.raw_residuals, hidden)
+        for (cohort, adjustment), hidden in zip(*_allowances(study, request))
     ]
     # Given the others, the features that pass and their models are each trait's own.
     parts = grouped(fitters, 1 if request.given_others else MOST_TRAITS)

@@ -35,10 +35,8 @@ from sqlr_cli.readers.tabular.missing import USUAL_CODES, MissingCodes
 from sqlr_cli.readers.tabular.numbers import parse_numbers
 from sqlr_cli.readers.tabular.tables import Table, frame_samples, frame_text
 
-_ORIGIN = "the expr table"
 
-
-def open_frame(frame: Any, expected: Expected) -> Source:
+def open_frame(frame: Any, expected: Expected, origin: str = "the expr table") -> Source:
     """A DataFrame of values, with sample IDs as its column names, or as its index or ID columns."""
     if getattr(frame, "ndim", 0) != 2 or not hasattr(frame, "select_dtypes"):
         raise InputError("expr must be a path or a pandas DataFrame that is labelled by sample ID.")
@@ -47,23 +45,23 @@ def open_frame(frame: Any, expected: Expected) -> Source:
     if in_columns and _is_numbered(frame) and expected.orientation != "rows":
         in_rows = 0
     else:
-        every, rest = frame_samples(frame, expected.id_col, _ORIGIN)
+        every, rest = frame_samples(frame, expected.id_col, origin)
         in_rows = count_known(every.ids, known)
-    if samples_are_columns(_ORIGIN, in_columns, in_rows, expected.orientation):
+    if samples_are_columns(origin, in_columns, in_rows, expected.orientation):
         labels, values = _without_annotations(frame, expected)
-        every = Samples.of(_ORIGIN, [str(name) for name in values.columns])
+        every = Samples.of(origin, [str(name) for name in values.columns])
         is_known, matched, unmatched = split_by_known(every, expected)
-        matrix = _as_floats(values.loc[:, is_known], _ORIGIN, expected.missing)
+        matrix = _as_floats(values.loc[:, is_known], origin, expected.missing)
     else:
         names = [str(name) for name in rest.columns]
         texts = {str(name): frame_text(c) for name, c in rest.loc[:, ~_is_numeric(rest)].items()}
-        others = not_features(_ORIGIN, names, texts, expected, passed_over)
+        others = not_features(origin, names, texts, expected, passed_over)
         is_known, matched, unmatched = split_by_known(every, expected)
         values = rest.loc[is_known, [name not in others for name in names]]
         labels = pa.table({"FEATURE": frame_text(values.columns.to_series())})
-        matrix = _as_floats(values, _ORIGIN, expected.missing).T
+        matrix = _as_floats(values, origin, expected.missing).T
     matrix = np.ascontiguousarray(matrix)
-    check_codes(_ORIGIN, labels, matrix, expected)
+    check_codes(origin, labels, matrix, expected)
     return matrix_source(
         "matrix in memory", (), matched, [(labels, matrix)], unmatched, passed_over
     )

@@ -96,6 +96,32 @@ class HeldBlock:
         return HeldBlock(tuple(b.take(at) for b, at in zip(self.batches, wanted) if len(at)))
 
 
+@dataclass(frozen=True)
+class _Changed:
+    block: Readable
+    change: Callable[[Batch], Batch]
+
+    @property
+    def size(self) -> int:
+        return self.block.size
+
+    def read(self, lost: Counter[str]) -> Iterator[Batch]:
+        return map(self.change, self.block.read(lost))
+
+
+@dataclass(frozen=True)
+class ChangedBlock(_Changed):
+    """A block whose values pass through a picklable function as they are read."""
+
+    block: Block
+
+    def labels(self, lost: Counter[str]) -> pa.Table:
+        return self.block.labels(lost)
+
+    def pick(self, rows: np.ndarray) -> Readable:
+        return _Changed(self.block.pick(rows), self.change)
+
+
 @dataclass
 class Catalogue:
     """The selected features of a source. `chromosomes` are those that may occur, canonical.

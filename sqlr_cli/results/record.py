@@ -47,6 +47,7 @@ class InputsRead(Part, frozen=True):
     tables: list[InputTable]
     autosomes: int | None = None
     passed_over: dict[str, int] | None = None
+    scale: str | None = None
 
     @property
     def paths(self) -> list[str]:

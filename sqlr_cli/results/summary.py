@@ -58,7 +58,7 @@ def summary_of_table(records: Sequence[RunRecord]) -> str:
         return summary(records[0])
     first, scans = records[0], [r for r in records if isinstance(r, ScanRecord)]
     lines = [("Traits", f"{len(records):,} in one table, with Q over all its rows")]
-    lines += [*_unused(first), *_covariates(first)]
+    lines += [*_inputs(first), *_covariates(first)]
     if isinstance(first, TestedRecord) and not scans:
         return aligned([*lines, _shard(first)])
     doubts = Counter(given.reason for given in map(advice, scans) if given)
@@ -110,14 +110,16 @@ def cohort_lines(record: RunRecord) -> Iterator[Line]:
     )
     if samples.cases:
         yield "", f"{samples.cases:,} cases and {samples.controls:,} controls"
-    yield from _unused(record)
+    yield from _inputs(record)
     yield from _covariates(record)
 
 
-def _unused(record: RunRecord) -> Iterator[Line]:
+def _inputs(record: RunRecord) -> Iterator[Line]:
     for table in record.inputs.tables:
         if table.rows_without_features:
             yield "", f"{table.rows_without_features:,} row(s) of {table.path} match no sample"
+    if record.inputs.scale:
+        yield "Values", record.inputs.scale
     if record.inputs.passed_over:
         yield "Passed over", describe_losses(record.inputs.passed_over)
 

@@ -6,6 +6,7 @@ import gzip
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from sqlr_cli import InputError
 from sqlr_cli.readers.tabular import matrix, text
@@ -151,3 +152,41 @@ def test_a_matrix_past_the_limit_is_refused(study, monkeypatch):
     monkeypatch.setattr(matrix, "MAX_VALUES", 1000)
     with pytest.raises(InputError, match="more than 1,000 values"):
         study.scan(expr=study.matrix())
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        lambda g: g,
+        lambda g: g.reset_index(),
+        lambda g: g.T,
+        lambda g: g.T.rename_axis("sample").reset_index(),
+        lambda g: g.T.rename_axis("IID").reset_index(),
+        lambda g: pd.concat([pd.DataFrame({"#chr": "1", "start": range(12), "end": 99}), g.reset_index()], axis=1),
+    ],
+    ids=["indexed", "named", "samples indexed", "samples named", "IID", "BED"],
+)  # fmt: skip
+def test_parquet(study, layout):
+    layout(study.genes).to_parquet(path := study.folder / "genes.parquet")
+    results = study.scan(expr=path)
+    assert_same(study.scan(expr=study.genes), results)
+    assert results.attrs["record"]["inputs"]["files"][0]["path"] == str(path)
+
+
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_matrix])
+def test_h5ad(study, kind):
+    anndata, expected = pytest.importorskip("anndata"), study.scan(expr=study.genes)
+    obs, var = pd.DataFrame(index=study.ids), pd.DataFrame(index=study.genes.index)
+    data = anndata.AnnData(kind(study.genes.T.to_numpy()), obs, var)
+    data.write_h5ad(path := study.folder / "genes.h5ad")
+    assert_same(expected, study.scan(expr=path))
+    data.obs = pd.DataFrame({"IID": study.ids}, [f"library{i}" for i in range(150)])
+    data.write_h5ad(path)
+    assert_same(expected, study.scan(expr=path, id_col="IID"))
+    with pytest.raises(InputError, match="cannot be read as AnnData"):
+        study.scan(expr=study.save("cut.h5ad", path.read_bytes()[:2000]))
+
+
+def test_a_damaged_parquet_is_named(study):
+    with pytest.raises(InputError, match="cannot be read as Parquet"):
+        study.scan(expr=study.save("genes.parquet", "gene\tp001\n"))

@@ -12,6 +12,7 @@ from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.association.adjustments.base import places_of
 from sqlr_cli.association.adjustments.stored import StoredModel, StoredTrait, read_model
 from sqlr_cli.association.adjustments.whole_genome import SharedFit
+from sqlr_cli.association.heterozygosity import HETEROZYGOSITY
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.study import Study
 from sqlr_cli.messages.errors import InputError
@@ -22,11 +23,11 @@ from sqlr_cli.readers.samples import Samples
 
 @dataclass(frozen=True)
 class Transferred:
-    """`heterozygosity` is as in `Fitter`, for each trait."""
+    """`hidden` is as in `Fitter`, for each trait."""
 
     study: Study
     fits: Sequence[SharedFit]
-    heterozygosity: Sequence[np.ndarray | None]
+    hidden: Sequence[Covariate | None]
 
 
 def as_stored(given: Transferred) -> StoredModel:
@@ -34,7 +35,7 @@ def as_stored(given: Transferred) -> StoredModel:
     for number, fit in enumerate(given.fits):
         places = places_of(fit.positions, len(study.source.samples))
         for trait, polygenic in fit.traits.items():
-            cohort, measured = study.cohorts[trait], given.heterozygosity[trait]
+            cohort, measured = study.cohorts[trait], given.hidden[trait]
             positions, people = (
                 cohort.positions[cohort.samples[0]],
                 cohort.people.take(cohort.samples[0]),
@@ -48,7 +49,7 @@ def as_stored(given: Transferred) -> StoredModel:
                 places=places[positions],
                 polygenic=polygenic,
                 components=study.components[:, positions],
-                heterozygosity=None if measured is None else measured[positions],
+                heterozygosity=None if measured is None else measured.values[positions],
             )
     structures = [fit.structure for fit in given.fits]
     return StoredModel(sqlr_cli.__version__, structures, [traits[t] for t in sorted(traits)])
@@ -74,9 +75,14 @@ def restored(path: str, study: Study, options: Phenotypes) -> Transferred:
         )
         fit.positions[stored.places], fit.traits[number] = positions, stored.polygenic
         components[:, positions] = stored.components
-        values = stored.heterozygosity
-        measured.append(None if values is None else np.bincount(positions, values, width))
+        measured.append(_heterozygosity(stored, positions, width))
     return Transferred(study.with_components(components, options), list(fits.values()), measured)
+
+
+def _heterozygosity(stored: StoredTrait, positions: np.ndarray, width: int) -> Covariate | None:
+    if stored.heterozygosity is None:
+        return None
+    return Covariate(HETEROZYGOSITY, np.bincount(positions, stored.heterozygosity, width))
 
 
 def _positions(path: str, stored: StoredTrait, cohort: Cohort) -> np.ndarray:

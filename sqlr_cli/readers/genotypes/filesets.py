@@ -5,16 +5,14 @@ import functools
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.readers.excerpts import Excerpt, ReadExcerpts
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
-from sqlr_cli.readers.source import Batch, Block, Catalogue, Readable, Source
+from sqlr_cli.readers.source import Batch, Block, Catalogue, ChangedBlock, Source
 
 
 def concatenate(sources: list[Source]) -> Source:
@@ -30,9 +28,7 @@ def concatenate(sources: list[Source]) -> Source:
         whole = Catalogue()
         for source, order in zip(sources, orders):
             part = source.catalogue(selection)
-            whole.blocks += [
-                b if order is None else _RearrangedBlock(b, order) for b in part.blocks
-            ]
+            whole.blocks += [_rearranged(block, order) for block in part.blocks]
             whole.lost += part.lost
             whole.chromosomes |= part.chromosomes
             whole.exact &= part.exact
@@ -48,6 +44,12 @@ def concatenate(sources: list[Source]) -> Source:
     )  # fmt: skip
 
 
+def _rearranged(block: Block, order: np.ndarray | None) -> Block:
+    if order is None:
+        return block
+    return ChangedBlock(block, functools.partial(Batch.rearranged, samples=order))
+
+
 def _excerpts(read: ReadExcerpts, order: np.ndarray | None) -> Iterator[Excerpt]:
     return (excerpt if order is None else excerpt.rearranged(order) for excerpt in read())
 
@@ -61,27 +63,3 @@ def _order(wanted: Samples, held: Samples) -> np.ndarray | None:
             f"'{held.keys()[np.argmin(shared)]}'. Scan these files in separate runs."
         )
     return wanted.rows_in(held)
-
-
-@dataclass(frozen=True)
-class _Rearranged:
-    block: Readable
-    samples: np.ndarray
-
-    @property
-    def size(self) -> int:
-        return self.block.size
-
-    def read(self, lost: Counter[str]) -> Iterator[Batch]:
-        return (batch.rearranged(self.samples) for batch in self.block.read(lost))
-
-
-@dataclass(frozen=True)
-class _RearrangedBlock(_Rearranged):
-    block: Block
-
-    def labels(self, lost: Counter[str]) -> pa.Table:
-        return self.block.labels(lost)
-
-    def pick(self, rows: np.ndarray) -> Readable:
-        return _Rearranged(self.block.pick(rows), self.samples)

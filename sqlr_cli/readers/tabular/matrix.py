@@ -45,11 +45,6 @@ def matrix_source(
 ) -> Source:
     """A source of labels and values [feature, sample] that are in memory."""
     size = max(_MIN_BLOCK_FEATURES, _BLOCK_VALUES // max(len(samples), 1))
-    if parts and _looks_like_counts(parts[0][1]):
-        log.warning(
-            f"{samples.origin} seems to hold raw counts. Any test will find library size in them: "
-            "normalise them first, or add library size as a covariate."
-        )
 
     def catalogue(selection: Selection) -> Catalogue:
         found = Catalogue()
@@ -79,12 +74,6 @@ def split_by_known(every: Samples, expected: Expected) -> tuple[np.ndarray, Samp
     """Which samples the trait table has; those; and the others."""
     is_known = index_in(every.ids, expected.samples.ids) >= 0
     return is_known, every.take(np.flatnonzero(is_known)), every.take(np.flatnonzero(~is_known))
-
-
-def _looks_like_counts(values: np.ndarray) -> bool:
-    top = values[:1000]
-    top = top[np.isfinite(top)]
-    return bool(top.size and top.min() >= 0 and top.max() > 100 and (top == np.rint(top)).all())
 
 
 def samples_are_columns(origin: str, across: int, down: int, stated: str | None) -> bool:
@@ -132,7 +121,7 @@ def _values(
     return values.reshape(len(rows), len(columns))
 
 
-def _check_size(path: str, values: int) -> None:
+def check_size(path: str, values: int) -> None:
     if values > MAX_VALUES:
         raise InputError(
             f"{path} holds more than {MAX_VALUES:,} values, the limit for a matrix. "
@@ -147,7 +136,7 @@ def _read_sample_columns(file: TextFile, header: int, expected: Expected) -> Sou
     every = Samples.of(file.path, [layout.names[i] for i in layout.samples])
     is_known, matched, unmatched = split_by_known(every, expected)
     columns = np.array(layout.samples, int)[is_known]
-    _check_size(file.path, (layout.stated_rows or 0) * len(columns))
+    check_size(file.path, (layout.stated_rows or 0) * len(columns))
     names = _distinct([layout.names[i] or f"COLUMN_{i + 1}" for i in layout.annotations])
 
     def read(rows: Rows) -> tuple[pa.Table, np.ndarray]:
@@ -163,7 +152,7 @@ def _read_sample_columns(file: TextFile, header: int, expected: Expected) -> Sou
     for part in file.map(read, layout.skip):
         parts.append(part)
         features += len(part[1])
-        _check_size(file.path, features * len(columns))
+        check_size(file.path, features * len(columns))
         if not len(columns):
             break
     if not features:
@@ -210,7 +199,7 @@ def _read_sample_rows(file: TextFile, expected: Expected) -> Source:
     parts, size = [], 0
     for part in file.map(read, header.skip, header.above):
         parts.append(part)
-        _check_size(file.path, size := size + part[2].size)
+        check_size(file.path, size := size + part[2].size)
     ids, families, values = zip(*parts)
     fids = None if header.fid is None else pa.concat_arrays(families)
     every = Samples.of(file.path, pa.concat_arrays(ids), fids)

@@ -211,6 +211,10 @@ def _plain(name: str) -> str:
     return "".join(filter(str.isalnum, name.lower()))
 
 
+def names_chromosome(name: str) -> bool:
+    return _plain(name) in _CHROMOSOME_NAMES
+
+
 def names_annotation(name: str) -> bool:
     """Whether a column of numbers describes the features, by its name."""
     return _plain(name) in _NUMERIC_ANNOTATIONS or bool(re.search(r"(?i)(probe|gene|^|_)id$", name))
@@ -218,7 +222,7 @@ def names_annotation(name: str) -> bool:
 
 def _feature_column(names: list[str], labels: list[int], body: Rows) -> int | None:
     """The first label that is no part of a place: a chromosome and the positions after it."""
-    if len(labels) > 1 and _plain(names[labels[0]]) in _CHROMOSOME_NAMES:
+    if len(labels) > 1 and names_chromosome(names[labels[0]]):
         later = (i for i in labels[1:3] if not are_integers(body.column(i)))
         return next(later, labels[3 if len(labels) > 3 else 0])
     return labels[0] if labels else None
