@@ -123,7 +123,7 @@ class Situation:
         )
 
     def scan(self, rng, traits, features):
-        study = _Study(self, rng)
+        study = Study(self, rng)
         options = {"kinship": study.kinship} if self.structure == "sibships" else {}
         options["trait_type"] = "binary" if self.trait.endswith("cases") else "quantitative"
         kind = "values" if self.features in VALUES else self.features
@@ -131,7 +131,7 @@ class Situation:
         return scan([study.trait() for _ in range(traits)], study.covariates, **options)
 
 
-class _Study:
+class Study:
     def __init__(self, situation, rng):
         self._of, self._rng, n = situation, rng, situation.n
         given = COVARIATES[situation.covariates](rng, n).astype(float)
@@ -150,7 +150,7 @@ class _Study:
             else None
         )
 
-    def _followers(self, count):
+    def followers(self, count):
         """Standardised rows that are linear in the covariates."""
         by_group = self._rng.normal(size=(count, self._group.max() + 1))[:, self._group]
         return standardise(
@@ -160,7 +160,7 @@ class _Study:
     def trait(self):
         of, rng = self._of, self._rng
         mean = standardise(
-            self._followers(1)[0] + 0.5 * standardise(BENDS[of.bend](*self._causes[:2]))
+            self.followers(1)[0] + 0.5 * standardise(BENDS[of.bend](*self._causes[:2]))
         )
         noise = NOISES[of.noise](rng, of.n) * np.exp(VARIANCES[of.variance](self._causes[0], mean))
         noise -= 0.4 * standardise(self._inbreeding)
@@ -172,7 +172,7 @@ class _Study:
     def values(self, count):
         of, rng = self._of, self._rng
         noise = rng.normal(size=(count, of.n))
-        hidden = np.sqrt(of.shared) * self._followers(count) + np.sqrt(1 - of.shared) * noise
+        hidden = np.sqrt(of.shared) * self.followers(count) + np.sqrt(1 - of.shared) * noise
         return np.where(
             rng.random(noise.shape) < of.missing, np.nan, VALUES[of.features](rng, hidden)
         )
@@ -186,7 +186,7 @@ class _Study:
             return np.where(
                 passed, parents[:, :, self._family, 0], parents[:, :, self._family, 1]
             ).sum(0)
-        drift = 2 * np.sqrt(of.shared) * np.clip(self._followers(count), -3, 3)
+        drift = 2 * np.sqrt(of.shared) * np.clip(self.followers(count), -3, 3)
         frequency = special.expit(special.logit(maf) + drift).astype(np.float32)
         counts = draw_counts(rng, frequency, of.n, of.missing)
         if self._inbreeding.any():

@@ -149,6 +149,11 @@ class GrowingBasis:
             self._account_for(self.candidates.cross(added * self._weight))
         return bool(len(added))
 
+    def shares_of(self, units: np.ndarray) -> np.ndarray:
+        """For each term, the share of what it would add that lies along these unit vectors."""
+        gains = (self._gains(scores.astype(float)) for scores in self.candidates.cross(units))
+        return sum((gain * (dfs > 0) for gain, dfs in gains), np.zeros(len(self.candidates.terms)))
+
     def _account_for(self, cross: np.ndarray) -> None:
         self._cross.append(cross)
         self._left -= np.einsum("ij,ij->j", cross, cross)

@@ -64,9 +64,7 @@ class Panel:
         """Packed calls of variants that vary."""
         p = frequency[:, None]
         values = np.nan_to_num((_DOSAGE_OF_CODE - 2 * p) / np.sqrt(2 * p * (1 - p)))
-        values *= np.where(
-            p > 0.5, -1, 1
-        )  # or random sums would depend on the counted allele
+        values *= np.where(p > 0.5, -1, 1)  # or random sums would depend on the counted allele
         self._frequencies.append(frequency)
         for at in range(0, len(calls), BLOCK):
             own = values[at : at + BLOCK].astype(np.float32)

@@ -58,6 +58,24 @@ def describe_shape(
     return shape | {"groups": bins, "curve": _curve(cell, centres, x, y, df)}
 
 
+def describe_levels(
+    basis: np.ndarray, residual: np.ndarray, codes: np.ndarray, named: np.ndarray, min_group: int
+) -> Shape:
+    """An outcome by a factor. A group's `level` is its place among those that the record `named`."""
+    cell = _joined(codes, codes.astype(float), min_group)
+    members = 1.0 * (cell == np.unique(cell)[1:, None])
+    rest = project_off(basis, members)
+    y = residual + np.linalg.lstsq(rest.T, residual, rcond=1e-8)[0] @ (members - rest)
+    shown = _groups(cell, np.searchsorted(named, cell) * 1.0, y - y.mean(), min_group, 2)
+    counts = np.bincount(codes, minlength=named.max(initial=0) + 1).tolist()
+    groups = [
+        {"level": i, "n": counts[code]} | shown.get(code, {})
+        for i, code in enumerate(named.tolist())
+    ]
+    shape: Shape = {"line": {"slope": 0, "intercept": 0}, "groups": groups}
+    return shape | ({"pooled": pooled} if (pooled := int(np.sum(cell != codes))) else {})
+
+
 def _copies(dosages: np.ndarray) -> np.ndarray:
     return np.rint(dosages).astype(int)
 

@@ -17,7 +17,7 @@ from sqlr_cli.association.scanner import Scanner
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.contexts import Context, context_for
 from sqlr_cli.messages.errors import Determined, InputError
-from sqlr_cli.models.description import ModelSummary
+from sqlr_cli.models.description import OUTCOMES, ModelSummary
 from sqlr_cli.models.null_model import CaseControl, Outcome, Quantity
 from sqlr_cli.models.relatives.covariance import Covariance
 from sqlr_cli.readers.chromosomes import Genome
@@ -134,3 +134,18 @@ class Fitter:
             genome=self.adjustment.summary() if name == MAIN else None,
         )
         return TraitModel(cohort, view, Scanner(model, view, context.line_only), summary)
+
+
+class PredictorFitter(Fitter):
+    """A predictor has no null model: each feature gets its own."""
+
+    def shared(self, context: Context, name: str) -> Shared:
+        return Shared()
+
+    def _fit_in(self, context: Context, name: str, shared: Shared) -> TraitModel:
+        cohort = context.cohort
+        hidden = [covariate.name for covariate in self.hidden_covariates(cohort)]
+        summary = ModelSummary(
+            samples=len(cohort), kind=OUTCOMES, mean_terms=hidden, raw_residuals=self.raw_residuals
+        )
+        return TraitModel(cohort, self.view(context), None, summary)

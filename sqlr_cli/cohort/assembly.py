@@ -7,10 +7,18 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from sqlr_cli.algebra.basis import new_directions
 from sqlr_cli.algebra.filtering import passing_rows
+from sqlr_cli.algebra.predictor import PredictorSieve
 from sqlr_cli.algebra.scores import doubled_ranks, score_of_doubled_rank
 from sqlr_cli.algebra.terms import Covariate
-from sqlr_cli.cohort.coding import MAX_COVARIATE_COLUMNS, can_be_a_trait, code_covariate, code_trait
+from sqlr_cli.cohort.coding import (
+    MAX_COVARIATE_COLUMNS,
+    can_be_a_trait,
+    code_covariate,
+    code_predictor,
+    code_trait,
+)
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.groups import check_groups, code_group, joined_rows
 from sqlr_cli.cohort.matching import check_overlap
@@ -61,7 +69,10 @@ def assemble(
     sex, names = np.zeros(len(positions), int), sheets[0].traits
     if wants_all(options, tables[0]):
         names = _usable(tables[0], names, options, passed_over)
-    traits = [code_trait(tables[0], name, options) for name in names]
+    traits = [
+        (code_predictor if options.predictor else code_trait)(tables[0], name, options)
+        for name in names
+    ]
 
     def cohorts(more: list[Covariate]) -> list[Cohort]:
         shared = (*covariates, *more), positions, tables[0].samples, sex, lost, (), groups
@@ -138,6 +149,8 @@ def _finish(cohort: Cohort, options: Phenotypes) -> Cohort:
         cohort = cohort.adjusted_for()
     check_testable(cohort, options)
     check_groups(cohort)
+    if cohort.trait.is_predictor:
+        _check_predictor(cohort)
     if 2 * len(cohort) < with_trait:
         log.warning(f"Covariates cost {name} most of its samples: {describe_losses(cohort.lost)}.")
     return _transformed(cohort, options.pheno_transform)
@@ -157,12 +170,22 @@ def check_testable(cohort: Cohort, options: Phenotypes) -> None:
     )
 
 
+def _check_predictor(cohort: Cohort) -> None:
+    trait = cohort.trait
+    sieve = PredictorSieve.of(trait.values, bool(trait.levels), trait.period)
+    if not (df := len(new_directions(cohort.adjusted[0], sieve.lines)[0])):
+        raise InputError(f"The covariates determine {trait.name}. Drop the one that copies it.")
+    if 2 * df > (left := len(cohort) - len(cohort.adjusted[0])):
+        raise InputError(f"{trait.name} takes {df:,} df, over half of the {left:,} that are left.")
+
+
 def _transformed(cohort: Cohort, transform: str | None) -> Cohort:
     trait = cohort.trait
     if transform is None:
         return cohort
-    if trait.is_binary:
-        raise InputError(f"--pheno-transform cannot apply to {trait.name}, which is case/control.")
+    if trait.is_binary or trait.levels or trait.period:
+        kind = trait.coding.partition(":")[0].partition(";")[0]
+        raise InputError(f"--pheno-transform cannot apply to {trait.name}, which is {kind}.")
     if transform == "rint":
         values = score_of_doubled_rank(len(cohort))[doubled_ranks(trait.values[None])[0]]
     elif (trait.values > 0).all():

@@ -3,6 +3,7 @@
 import logging
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.options.inputs import Phenotypes
-from sqlr_cli.readers.tabular.headers import CASE_CONTROL, MEASURED
+from sqlr_cli.readers.tabular.headers import CASE_CONTROL, FACTOR, MEASURED
 from sqlr_cli.readers.tabular.missing import (
     MissingCodes,
     code_among_levels,
@@ -46,12 +47,18 @@ _CONTROL = re.compile(
 
 @dataclass(frozen=True)
 class Trait:
-    """NaN is missing. A case/control trait is 1 for a case and 0 for a control."""
+    """NaN is missing. A case/control trait is 1 for a case and 0 for a control.
+
+    A predictor may be a factor, whose values are places among its `levels`, or have a `period`.
+    """
 
     name: str
     values: np.ndarray
     is_binary: bool
     coding: str
+    is_predictor: bool = False
+    levels: tuple[str, ...] = ()
+    period: float | None = None
 
 
 def can_be_a_trait(table: Table, name: str, options: Phenotypes) -> bool:
@@ -101,18 +108,46 @@ def _check_zero_is_missing(values: np.ndarray, place: str) -> None:
 
 
 def _from_labels(name: str, labels: pa.Array, distinct: list[str], stated: str | None) -> Trait:
-    def likeness(label: str) -> int:
-        if stated is not None:
-            return label == stated
-        return bool(_CASE.fullmatch(label)) - bool(_CONTROL.fullmatch(label))
-
-    control, case = sorted(sorted(distinct), key=likeness)
-    if stated is not None and case != stated:
-        raise InputError(f"--case-label: {name} holds '{control}' and '{case}', not '{stated}'.")
-    if likeness(control) == likeness(case):
+    control, case = _case_last(name, distinct, stated)
+    if _likeness(control, stated) == _likeness(case, stated):
         log.warning(f"{name}: '{case}' is taken for the cases. Choose with --case-label.")
     values = pc.equal(labels, case).cast(pa.float64()).to_numpy(zero_copy_only=False)
     return Trait(name, values, True, f"case/control: '{case}' is a case, '{control}' a control")
+
+
+def _likeness(label: str, stated: str | None) -> int:
+    if stated is not None:
+        return label == stated
+    return bool(_CASE.fullmatch(label)) - bool(_CONTROL.fullmatch(label))
+
+
+def _case_last(name: str, labels: Sequence[str], stated: str | None) -> tuple[str, str]:
+    control, case = sorted(sorted(labels), key=lambda label: _likeness(label, stated))
+    if stated is not None and case != stated:
+        raise InputError(f"--case-label: {name} holds '{control}' and '{case}', not '{stated}'.")
+    return control, case
+
+
+def code_predictor(table: Table, name: str, options: Phenotypes) -> Trait:
+    """It is read as a covariate is. Of two levels, the one like `case` comes second."""
+    is_factor = name in options.categorical or table.types.get(name) == FACTOR
+    column = code_covariate(table, name, options, is_factor and options.period is None)
+    if not (levels := column.levels):
+        cycle = f"cyclic, of period {options.period:g}" if options.period else "numeric"
+        return Trait(name, column.values, False, cycle, True, period=options.period)
+    if options.period is not None:
+        raise InputError(
+            f"--period needs numbers, and {name} holds '{levels[0]}'. Write 13:30 as 13.5."
+        )
+    if len(levels) != 2:
+        return Trait(
+            name, column.values, False, f"a factor of {len(levels):,} levels", True, levels
+        )
+    pair = _case_last(name, levels, options.case_label)
+    values = column.values if pair == levels else 1 - column.values
+    return Trait(
+        name, values, False, "a factor; slopes are its second level less its first", True, pair
+    )
 
 
 def code_covariate(table: Table, name: str, options: Phenotypes, categorical: bool) -> Covariate:

@@ -73,7 +73,7 @@ def check_groups(cohort: Cohort) -> None:
                 f"--random {group.name}: among the {len(cohort):,} rows with {trait.name}, it has "
                 f"{len(first):,} level(s), so its variance cannot be told. Leave it out."
             )
-        if (trait.values == trait.values[first][codes]).all():
+        if not trait.is_predictor and (trait.values == trait.values[first][codes]).all():
             raise InputError(
                 f"--random {group.name}: {trait.name} never varies within a level, so the rows "
                 "of a level are one observation. Keep one row for each; of a matrix, their mean."

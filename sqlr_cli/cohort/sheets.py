@@ -48,11 +48,11 @@ def read_trait_sheet(options: Phenotypes, own: Table | None, known: Samples | No
         ignored |= {name for name, kind in types.items() if kind in (NO_VALUE, FACTOR, COVARIATE)}
         if options.pheno is None or "PAT" in names:
             ignored |= set(PEDIGREE_COLUMNS)
-        return _expand(options.pheno_name, names) or [n for n in names if n not in ignored]
+        return _expand(options.trait_names, names) or [n for n in names if n not in ignored]
 
     def choose(names: list[str], types: dict[str, str]) -> list[str]:
         traits = traits_among(names, types)
-        traits = traits if options.pheno_name else traits[:1]
+        traits = traits if options.trait_names else traits[:1]
         return [*traits, *_expand([*options.covar_name, *_other_columns(options)], names)]
 
     if options.pheno is not None:
@@ -62,11 +62,13 @@ def read_trait_sheet(options: Phenotypes, own: Table | None, known: Samples | No
     else:
         raise InputError("These genotypes come without a trait. Name its table with --pheno.")
     if not wants_all(options, table):
-        require_columns(options.pheno_name, "--pheno-name", [table])
+        require_columns(
+            options.trait_names, "--predictor" if options.predictor else "--pheno-name", [table]
+        )
     traits = traits_among(table.names, table.types)
     if not traits:
         raise InputError(f"{table.origin} has no column for a trait. Check --pheno.")
-    if len(traits) > 1 and not options.pheno_name:
+    if len(traits) > 1 and not options.trait_names:
         raise InputError(
             f"{table.origin} has several columns: {listing(traits)}. "
             "Choose the trait with --pheno-name."
@@ -231,7 +233,7 @@ def _check_names(options: Phenotypes, sheets: list[Sheet], has_matrix: bool) -> 
         require_columns([options.id_col], "--id-col", tables)
     covariates = [name for sheet in sheets for name in sheet.covariates]
     for name in options.categorical:
-        if not _expand([name], covariates):
+        if not _expand([name], covariates) and name != options.predictor:
             raise InputError(f"--categorical: '{name}' is not among the covariates used.")
     for name in set(covariates) & set(sheets[0].traits):
         raise InputError(f"'{name}' is named as both a trait and a covariate.")

@@ -14,11 +14,12 @@ from sqlr_cli.algebra.view import SampleView
 from sqlr_cli.cohort.assembly import Assembly, assemble, check_testable
 from sqlr_cli.cohort.background import Background
 from sqlr_cli.cohort.cohort import Cohort
+from sqlr_cli.cohort.factors import hidden_factors
 from sqlr_cli.cohort.linkage import with_linkage
 from sqlr_cli.cohort.matching import check_overlap
 from sqlr_cli.cohort.sexes import find_sexes
 from sqlr_cli.cohort.sheets import Sheet, check_header_is_no_sample, read_sheets, read_trait_sheet
-from sqlr_cli.cohort.transforms import Transformed, transformed
+from sqlr_cli.cohort.transforms import transformed
 from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.messages.wording import describe_losses
@@ -75,10 +76,19 @@ class Study:
         return self.assembly.without_conditions()
 
     def with_own_components(self, options: Phenotypes) -> "Study":
+        if options.expr_pcs:
+            return self._with_hidden_factors(options.expr_pcs, options)
         if not options.pcs:
             return self
         rows = self.background.components(self.assembly.matched, options.pcs)
         return self.with_components(rows, options)
+
+    def _with_hidden_factors(self, count: int, options: Phenotypes) -> "Study":
+        whole, width = self.source.catalogue(Selection(self.genome)), len(self.source.samples)
+        cohorts = [c.adjusted_for(*hidden_factors(whole, width, c, count)) for c in self.cohorts]
+        for cohort in cohorts:
+            check_testable(cohort, options)
+        return dataclasses.replace(self, cohorts=cohorts)
 
     def with_components(self, rows: np.ndarray, options: Phenotypes) -> "Study":
         added = [Covariate(f"genotype PC{k}", row) for k, row in enumerate(rows.astype(float), 1)]
@@ -94,9 +104,7 @@ def open_study(inputs: Inputs, sets: Sets | None = None, scratch: str | None = N
         None if x is None else read_names(x) for x in (inputs.extract, inputs.exclude)
     )
     source, trait_sheet = _open_features(inputs, extract or frozenset())
-    scaled = (
-        transformed(source, inputs.expr_transform)
-    )
+    scaled = transformed(source, inputs.expr_transform)
     source, genome = scaled.source, _genome(inputs, source)
     regions = tuple(map(genome.region, inputs.region))
     selection = Selection(genome, extract, exclude, tuple(genome.chromosomes(inputs.chr)), regions)

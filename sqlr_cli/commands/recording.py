@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 import sqlr_cli
 from sqlr_cli.algebra.terms import Covariate
@@ -44,11 +45,16 @@ class Recorder:
             command=self._command,
             arguments=self._arguments | ({"where": rules} if rules else {}),
             inputs=self._inputs,
-            trait=Coding(cohort.trait.name, cohort.trait.coding),
+            trait=self._trait_coding(cohort),
             samples=record.SampleCounts(used, cohort.lost, cases, controls, rows),
             covariates=[self._coding(c, cohort.least_group) for c in cohort.covariates],
             redundant_covariates=list(cohort.redundant),
         )
+
+    def _trait_coding(self, cohort: Cohort) -> Coding:
+        trait = cohort.trait
+        own = self._coding(Covariate(trait.name, trait.values, trait.levels), cohort.least_group)
+        return replace(own, coding=trait.coding)
 
     def _coding(self, covariate: Covariate, least: int) -> Coding:
         if not covariate.levels:

@@ -2,6 +2,8 @@
 
 import msgspec
 
+OUTCOMES = "outcomes"  # the kind where each feature has its own model
+
 
 class GenomeSummary(msgspec.Struct, frozen=True, kw_only=True):
     """Of the variants that stand for the genome. The prior's fields are None in an exact fit."""

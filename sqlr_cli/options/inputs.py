@@ -22,7 +22,15 @@ from sqlr_cli.options.kinds import (
 )
 
 FEATURE_OPTIONS = ("bfile", "pfile", "vcf", "bgen", "expr", "genotypes")
-_NEEDS = {"sample": "bgen", "ref_first": "bgen", "expr_samples": "expr", "expr_transform": "expr"}
+_NEEDS = {
+    "sample": "bgen",
+    "ref_first": "bgen",
+    "expr_samples": "expr",
+    "expr_transform": "expr",
+    "expr_pcs": "expr",
+    "predictor": "expr",
+    "period": "predictor",
+}
 _FOR_GENOTYPES = ("chr", "region", "maf", "mac", "min_info", "pcs")
 
 
@@ -47,7 +55,7 @@ class Features(Group):
     )
 
     def __post_init__(self) -> None:
-        given = self.given(Features)
+        given = self.given()
         kinds = [flag(name) for name in FEATURE_OPTIONS if name in given]
         if not kinds:
             raise InputError("Name the features with --bfile, --pfile, --vcf, --bgen or --expr.")
@@ -67,6 +75,10 @@ class Traits(Group):
 
     pheno: Table = Table("FILE", "The trait table. Default: the .fam or .psam.")
     pheno_name: Names = Names("A,B|all", "The traits; needed when the table has several columns.")
+    predictor: Text = Text("COL", "Make each feature of --expr the outcome of this column.")
+    period: Number[float | None] = Number(
+        "X", "The predictor is cyclic, as hours are with 24.", 1e-9
+    )
     pheno_transform: Choice[str | None] = Choice(
         "log|rint", "Natural log, or rank-based normal scores."
     )
@@ -87,6 +99,11 @@ class Traits(Group):
             )
         super().__post_init__()
 
+    @property
+    def trait_names(self) -> tuple[str, ...]:
+        """A predictor is found and matched as a trait is."""
+        return (self.predictor,) if self.predictor else self.pheno_name
+
 
 @dataclass(kw_only=True, eq=False)
 class Covariates(Group):
@@ -97,6 +114,7 @@ class Covariates(Group):
     categorical: Names = Names("A,B", "Numeric covariates that are factors.")
     condition: Names = Names("ID,ID", "Features to add as covariates.")
     pcs: Count[int | None] = Count("K", "Add the genotypes' K principal components.", 0, 100)
+    expr_pcs: Count[int | None] = Count("K", "Add K hidden factors of --expr.", 0, 200)
     random: Names = Names("A,B", "Random intercepts: a cage, or the ID of a person with visits.")
 
 

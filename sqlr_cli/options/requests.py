@@ -11,7 +11,12 @@ from sqlr_cli.options.running import Cluster, ModelOutput, Output, Running, Scan
 _AS_UNRELATED = "the network and its permutations take the samples as unrelated"
 _SAME_RELATIVES = "each allows for the same relatives"
 _NO_CHROMOSOMES = "a matrix's features have no chromosome to leave out"
+_OF_A_TRAIT = "that is about a trait, and here the features are the outcomes"
 NOT_TOGETHER = {
+    **{
+        ("predictor", name): _OF_A_TRAIT
+        for name in ("pheno_name", "trait_type", "given_others", "train")
+    },
     ("sets", "given_others"): "one tests features together, and the other each apart",
     ("sets", "train"): "the network tests one feature",
     ("train", "kinship"): _AS_UNRELATED,
@@ -36,6 +41,8 @@ class ScanRequest(Inputs, Method, Training, Running, Cluster, ScanOutput):
                 raise InputError(f"{flag(first)} cannot be combined with {flag(second)}: {reason}.")
         if self.kinship == LOCO and "expr" in given:
             raise InputError("--kinship loco needs genotypes. With --expr, give --kinship FILE.")
+        if self.predictor and self.kinship and self.random:
+            raise InputError("With --predictor, give --kinship or --random, but not both.")
         for name in self.given(Cluster) if self.out in (None, "-") else ():
             raise InputError(f"{flag(name)} needs --out FILE.")
         if IN_MEMORY in (given.get("expr"), given.get("genotypes"), given.get("sets")):
@@ -49,6 +56,8 @@ class ScreenRequest(Inputs, Screening, Running, ScreenOutput):
         super().__post_init__()
         if self.random:
             raise InputError("--random is for sqlr scan: a screen takes the samples as unrelated.")
+        if self.predictor:
+            raise InputError("--predictor is for sqlr scan: a screen explains one trait.")
 
 
 @dataclass(kw_only=True, eq=False)

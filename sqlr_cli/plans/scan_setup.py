@@ -8,10 +8,11 @@ from typing import Generic
 
 import numpy as np
 
+from sqlr_cli.algebra.frequencies import Thresholds
 from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.association.adjustments.base import Adjustment, Allowed
 from sqlr_cli.association.feature_test import FeatureTest
-from sqlr_cli.association.fitters import Fitter
+from sqlr_cli.association.fitters import Fitter, PredictorFitter
 from sqlr_cli.association.heterozygosity import hidden_covariates
 from sqlr_cli.association.observed import thresholds_of
 from sqlr_cli.association.protocol import Test, UnitBlock
@@ -100,8 +101,9 @@ def _allowances(
 
 def _groups(study: Study, request: ScanRequest) -> list[TraitGroup]:
     width, is_genotype = len(study.source.samples), study.source.is_genotype
+    kind = PredictorFitter if request.predictor else Fitter
     fitters = [
-        Fitter(cohort, width, study.genome, adjustment, request.raw_residuals, hidden)
+        kind(cohort, width, study.genome, adjustment, request.raw_residuals, hidden)
         for (cohort, adjustment), hidden in zip(*_allowances(study, request))
     ]
     # Given the others, the features that pass and their models are each trait's own.
@@ -121,6 +123,8 @@ def _blocks_and_tests(
 ) -> tuple[list[UnitBlock], Sequence[Test]]:
     """The rarer tests are imported late, which spares a plain scan their time."""
     thresholds, is_genotype = thresholds_of(request), study.source.is_genotype
+    if request.predictor:
+        return _of_outcomes(study, groups[0], thresholds, shape_below)
     if study.sets is not None:
         from sqlr_cli.association.set_test import SetTest, set_blocks
 
@@ -135,6 +139,19 @@ def _blocks_and_tests(
         _by_model(study, groups[0]) if _has_costly_models(study, groups) else study.catalogue.blocks
     )
     return [*blocks], [FeatureTest(group, is_genotype, thresholds, shape_below) for group in groups]
+
+
+def _of_outcomes(
+    study: Study, group: TraitGroup, thresholds: Thresholds, shape_below: float
+) -> tuple[list[UnitBlock], Sequence[Test]]:
+    from sqlr_cli.association.outcome_sets import OutcomeSetTest
+    from sqlr_cli.association.outcome_test import OutcomeTest
+    from sqlr_cli.association.set_test import set_blocks
+
+    single = OutcomeTest(group, thresholds, shape_below)
+    if study.sets is None:
+        return [*study.catalogue.blocks], [single]
+    return [*set_blocks(study, study.sets, _lookup(study), False)], [OutcomeSetTest(single)]
 
 
 def _lookup(study: Study) -> Lookup:

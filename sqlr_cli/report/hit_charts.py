@@ -12,21 +12,25 @@ from sqlr_cli.report.text import label
 from sqlr_cli.report.words import verdict
 
 _HALF_INTERVAL = 1.96  # standard errors
+_MOST_ACROSS, _MOST_UPRIGHT = 3, 20  # names of groups
 
 
 def hit_chart(results: SavedResults, hit: Hit) -> Chart:
-    shape, (word, meaning) = hit.shape, verdict(hit)
+    shape, (word, meaning) = hit.shape, verdict(hit, results.is_predictor)
     assert shape is not None
     trait = "Share of cases" if results.is_case_control else label(results.trait, 20)
+    across, up = (
+        (trait, label(hit.name, 18)) if results.is_predictor else (label(hit.name, 18), trait)
+    )
 
     def draw(axes: Axes) -> None:
         _draw_fit(axes, shape)
-        if shape.genotypes:
-            _name_genotypes(axes, shape)
+        if shape.genotypes or shape.is_by_level:
+            _name_groups(axes, shape, shape.genotypes or results.levels)
         else:
             axes.locator_params("x", nbins=5)
-            axes.set_xlabel(f"{label(hit.name, 18)} ({_bin_sizes(shape)})")
-        axes.set_ylabel(f"{trait}, adjusted")
+            axes.set_xlabel(f"{across} ({_bin_sizes(shape)})")
+        axes.set_ylabel(f"{up}, adjusted")
 
     if pooled := hit.row["shape"].get("pooled"):
         meaning += f" So that they cannot be told apart, {pooled} count with their neighbours."
@@ -40,11 +44,11 @@ def _draw_fit(axes: Axes, shape: Shape) -> None:
     x, mean, se = np.array([(g.x, g.mean, g.se) for g in shape.shown]).reshape(-1, 3).T
     # With a parameter for each genotype, the fitted curve passes through their means.
     curve_x, fitted = np.array(shape.curve).T if shape.curve else (x, mean)
-    if len(curve_x) > (2 if shape.genotypes else 1):
+    if len(curve_x) > (2 if shape.genotypes else 1) and not shape.is_by_level:
         axes.plot(curve_x, fitted, color=BLUE, linewidth=1.8, label="curve")
     ends = np.array([0, 2]) if shape.genotypes else np.sort(np.concatenate([x, curve_x]))
     line = shape.intercept + shape.slope * ends
-    if len(x) > 1:
+    if len(x) > 1 and not shape.is_by_level:
         axes.plot(ends, line, color=ORANGE, linestyle="--", linewidth=1.3, label="line")
     if len(x):
         axes.errorbar(
@@ -53,13 +57,18 @@ def _draw_fit(axes: Axes, shape: Shape) -> None:
         )  # fmt: skip
 
 
-def _name_genotypes(axes: Axes, shape: Shape) -> None:
-    names = [
+def _name_groups(axes: Axes, shape: Shape, names: list[str]) -> None:
+    ticks = [
         f"{label(name)}\nn = {group.n:,}" + "\n(not drawn)" * (group.n > 0 and not group.is_shown)
-        for name, group in zip(shape.genotypes, shape.groups)
+        for name, group in zip(names, shape.groups)
     ]
-    axes.set_xticks(range(len(names)), names)
-    axes.set_xlim(-0.4, 2.4)
+    if len(ticks) <= _MOST_ACROSS:
+        axes.set_xticks(range(len(ticks)), ticks)
+    else:
+        step = -(-len(ticks) // _MOST_UPRIGHT)
+        short = [label(name, 12) for name in names[::step]]
+        axes.set_xticks(range(0, len(ticks), step), short, rotation=90, fontsize=7)
+    axes.set_xlim(-0.4, len(ticks) - 0.6)
 
 
 def _bin_sizes(shape: Shape) -> str:

@@ -40,11 +40,12 @@ class Shape:
     intercept: float
     curve: list[tuple[float, float]]
     is_of_spread: bool = False
+    is_by_level: bool = False
 
     @classmethod
     def of(cls, hit: dict[str, Any]) -> "Shape":
         shape, genotypes = hit["shape"], []
-        if "copies" in shape["groups"][0]:
+        if any("copies" in group for group in shape["groups"]):
             a1, a2 = (label(str(hit[key]), 6) for key in ("A1", "A2"))
             genotypes = [f"{a2}/{a2}", f"{a2}/{a1}", f"{a1}/{a1}"]
         return cls(
@@ -54,6 +55,7 @@ class Shape:
             float(shape["line"]["intercept"]),
             [(float(point["x"]), float(point["fitted"])) for point in shape.get("curve", [])],
             bool(shape.get("spread")),
+            any("level" in group for group in shape["groups"]),
         )
 
     @property

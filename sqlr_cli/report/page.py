@@ -94,15 +94,17 @@ class Page:
         if self._results.is_significant(hit):
             row["_name"] = tag("strong", row["_name"])
         if is_drawn and hit.shape:
-            row["_word"] = tag("a", verdict(hit).word, href=f"#hit-{hit.number}")
+            row["_word"] = tag(
+                "a", verdict(hit, self._results.is_predictor).word, href=f"#hit-{hit.number}"
+            )
         return row
 
     def _shapes(self, hits: list[Hit]) -> Iterator[Html]:
         if any(hit.shape for hit in hits):
-            note = (
-                "The trait less its mean and the covariates' part, by genotype or in bins of the "
-                "feature. Groups of fewer than five samples are given by their count alone."
-            )
+            shown = "The trait less its mean and the covariates' part, by genotype or in bins of the feature."
+            if self._results.is_predictor:
+                shown = "Each feature less its mean and the covariates' part, by the predictor."
+            note = f"{shown} Groups of fewer than five samples are given by their count alone."
             yield from (tag("h2", "Shapes"), tag("p", note, class_="note"), self._cards(hits))
 
     def _cards(self, hits: list[Hit]) -> Html:

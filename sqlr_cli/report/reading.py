@@ -56,6 +56,9 @@ class SavedResults:
         self.summary = list(summary_lines(record))
         self.kind, self.inputs = record.inputs.kind, record.inputs.paths
         self.trait, self.is_case_control = record.trait.name, record.samples.cases is not None
+        self.is_predictor, self.levels = "predictor" in arguments, [*(record.trait.levels or ())]
+        levels = len(self.levels) + len(record.trait.small_levels or ())
+        self.has_slopes = self.kind != "sets" and "period" not in arguments and levels <= 2
         self.software = f"sqlr {record.version}"
         stated = msgspec.convert(arguments.get("chr_set", Genome.autosomes), int)
         self.genome = Genome(record.inputs.autosomes or stated)

@@ -33,7 +33,9 @@ def scan_charts(results: SavedResults) -> list[Chart]:
     points = pts.read_points(results)
     if not len(points.sqlr):
         return []
-    overview = {"genotypes": _manhattan, "matrix": _volcano}.get(results.kind, _top_sets)
+    overview = (
+        _manhattan if results.kind == "genotypes" else _volcano if results.has_slopes else _best
+    )
     return [chart(results, points) for chart in (overview, _qq, _comparison)]
 
 
@@ -88,10 +90,11 @@ def _comparison(results: SavedResults, points: Points) -> Chart:
 def _volcano(results: SavedResults, points: Points) -> Chart:
     marked = _Marked(results, points, points.x, thinned(points.x, squeezed(points.sqlr)))
     unit = "log odds" if results.is_case_control else label(results.trait)
+    unit, per = ("the feature", unit) if results.is_predictor else (unit, "the feature")
 
     def draw(axes: Axes) -> None:
         axes.axvline(0, color=PALE, linewidth=1, zorder=0)
-        axes.set_xlabel(f"Linear slope ({unit} per unit of the feature)")
+        axes.set_xlabel(f"Linear slope ({unit} per unit of {per})")
         marked.draw(axes)
         marked.name_the_best(axes)
 
@@ -133,7 +136,7 @@ def _name_chromosomes(axes: Axes, names: list[str], centres: np.ndarray) -> None
     axes.set_xlabel("Chromosome")
 
 
-def _top_sets(results: SavedResults, points: Points) -> Chart:
+def _best(results: SavedResults, points: Points) -> Chart:
     hits = [hit for hit in results.hits if hit.number <= len(points.sqlr)]
     rows, places = [hit.number - 1 for hit in hits], np.arange(len(hits))
     sqlr, linear, line = points.sqlr[rows], points.linear[rows], -math.log10(results.threshold)
@@ -148,7 +151,8 @@ def _top_sets(results: SavedResults, points: Points) -> Chart:
         _p_axis(axes, "x", "", max(largest(sqlr, line), largest(linear)))
 
     caption = f"The dashed line is P = {results.threshold:.2g}."
-    return Chart("sets", f"Top sets: {results.trait}", caption, (WIDE[0], SQUARE[1]), draw)
+    units = "sets" if results.kind == "sets" else "features"
+    return Chart(units, f"Top {units}: {results.trait}", caption, (WIDE[0], SQUARE[1]), draw)
 
 
 class _Marked:

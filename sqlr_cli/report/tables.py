@@ -21,6 +21,7 @@ _COLUMNS = {
     "P_LIN": ("P linear", "the test of a straight line"),
     "P_NONLIN": ("P bend", "for a departure from a line"),
     "BETA_LIN": ("Slope", "the linear effect of one unit, or one copy of A1"),
+    "PEAK": ("Peak", "where in the cycle the first wave is highest"),
     "SIZE": ("Features", ""),
     "N": ("N", ""),
     "_place": ("Position", ""),

@@ -30,8 +30,25 @@ class Verdict(NamedTuple):
     meaning: str
 
 
-def verdict(hit: Hit) -> Verdict:
+def verdict(hit: Hit, is_predictor: bool = False) -> Verdict:
+    """With a predictor, the feature stands where the trait otherwise does."""
+    word, meaning = _verdict(hit)
+    if is_predictor:
+        meaning = meaning.replace("the feature", "the predictor").replace(
+            "The trait", "The feature"
+        )
+    return Verdict(word, meaning)
+
+
+def _verdict(hit: Hit) -> Verdict:
     assert hit.shape is not None
+    if hit.shape.is_by_level:
+        return Verdict("by level", "The trait's adjusted mean at each level.")
+    if "PEAK" in hit.row:
+        peak = (
+            "" if hit.row["PEAK"] is None else f", whose first wave peaks at {hit.row['PEAK']:.3g}"
+        )
+        return Verdict("cyclic", f"The trait over one cycle{peak}.")
     if hit.shape.is_of_spread:
         return Verdict("spread", "The trait's spread differs, and its mean does not clearly.")
     if hit.shape.genotypes and len(hit.shape.shown) < 3:
@@ -44,7 +61,9 @@ def verdict(hit: Hit) -> Verdict:
 def caution(hit: Hit) -> str:
     """Says so if a few samples could have made the shape."""
     assert hit.shape is not None
-    names = hit.shape.genotypes or ["a bin that is not drawn"] * len(hit.shape.groups)
+    names = hit.shape.genotypes or [
+        "a group that is not drawn" if hit.shape.is_by_level else "a bin that is not drawn"
+    ] * len(hit.shape.groups)
     few = [
         f"{group.n} in {name}"
         for group, name in zip(hit.shape.groups, names)

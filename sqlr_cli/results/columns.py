@@ -17,7 +17,8 @@ STATISTICS = (
     "SIZE", "EAF", "N", "N_CASES", "N_HET", "N_HOM", "LR", "DF", "P", "MLOG10P", "Q", "P_NONLIN",
     "BETA_LIN", "SE_LIN", "F_LIN", "P_LIN", "MLOG10P_LIN", "BETA_DOM", "STATUS",
 )  # fmt: skip
-LATER = ("SE_DOM", "Q_NONLIN")  # they follow all others, since scripts cut columns by number
+# These follow all others, since scripts cut columns by number.
+LATER = ("SE_DOM", "Q_NONLIN", "AMPLITUDE", "PEAK")
 TRAINED = ("LR_TRAINED", "P_CHISQ1", "P_PERM")
 _COUNTS = ("SIZE", "N", "N_CASES", "N_HET", "N_HOM", "DF")
 _P_VALUES = {name: f"LOG_{name}" for name in ("P", "Q", "P_NONLIN", "Q_NONLIN", "P_LIN")}

@@ -17,7 +17,19 @@ from sqlr_cli.results.remainder import TESTS, Remainder
 _GENOME_WIDE = 5e-8
 _FAMILY_WISE = 0.05
 _CANDIDATES = 5000
-_HIT_COLUMNS = ("RANK", "SIZE", "N", "DF", "P", "MLOG10P", "Q", "P_NONLIN", "BETA_LIN", "P_LIN")
+_HIT_COLUMNS = (
+    "RANK",
+    "SIZE",
+    "N",
+    "DF",
+    "P",
+    "MLOG10P",
+    "Q",
+    "P_NONLIN",
+    "BETA_LIN",
+    "P_LIN",
+    "PEAK",
+)
 
 
 def threshold_for(kind: Kind, tested: int) -> float:

@@ -8,7 +8,7 @@ from sqlr_cli.messages.wording import BENT_BELOW
 from sqlr_cli.results.record import Row
 
 # With the means of a shape, any of these solves for the samples that were pooled in it.
-_OF_THE_TRUE_VALUES = ("BETA_LIN", "P_LIN", "P_NONLIN")
+_OF_THE_TRUE_VALUES = ("BETA_LIN", "P_LIN", "P_NONLIN", "PEAK")
 
 
 def shareable_hit(hit: Row) -> Row:

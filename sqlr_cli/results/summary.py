@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from sqlr_cli.messages.wording import counted, describe_losses, hit_name, listing
-from sqlr_cli.models.description import ModelSummary
+from sqlr_cli.models.description import OUTCOMES, ModelSummary
 from sqlr_cli.results.advice import advice
 from sqlr_cli.results.record import (
     Coding,
@@ -102,7 +102,7 @@ def _under(label: str, texts: Iterable[str]) -> Iterator[Line]:
 
 def cohort_lines(record: RunRecord) -> Iterator[Line]:
     samples = record.samples
-    yield "Trait", f"{record.trait.name} ({record.trait.coding})"
+    yield from _trait(record)
     used = f"{samples.used:,} of {record.inputs.samples:,} used"
     yield (
         "Samples",
@@ -112,6 +112,17 @@ def cohort_lines(record: RunRecord) -> Iterator[Line]:
         yield "", f"{samples.cases:,} cases and {samples.controls:,} controls"
     yield from _inputs(record)
     yield from _covariates(record)
+
+
+def _trait(record: RunRecord) -> Iterator[Line]:
+    trait, is_predictor = record.trait, "predictor" in record.arguments
+    yield "Predictor" if is_predictor else "Trait", f"{trait.name} ({trait.coding})"
+    if trait.levels is not None:
+        yield "", _factor(trait).partition(", a factor: ")[2]
+    if is_predictor:
+        yield "", "each feature is the outcome, and slopes are in its units"
+    elif "expr" in record.arguments and record.command != "screen":
+        yield "", "it is the outcome of each feature; --predictor turns that round"
 
 
 def _inputs(record: RunRecord) -> Iterator[Line]:
@@ -165,6 +176,10 @@ def _relatives(record: FitRecord) -> Iterator[str]:
     main, genome = record.null_model, record.null_model.genome
     if "loco_predictions" in record.arguments:
         yield "each chromosome's model holds its LOCO prediction"
+    if main.kind == OUTCOMES:
+        given = (record.arguments.get(name) for name in ("kinship", "random"))
+        for part in filter(None, given):
+            yield f"each feature has its own variance for {', '.join(part) if isinstance(part, list) else part}"
     if main.heritability is not None:
         kinship = record.arguments.get("kinship", "loco")
         how = "the tested chromosome left out" if kinship == "loco" else kinship
@@ -192,6 +207,13 @@ def _factors(models: Sequence[ModelSummary]) -> Iterator[str]:
 def _steps(model: ModelSummary) -> list[str]:
     """Format 1 names no scale, since it had one for each kind."""
     mean = f"mean: added {listing(model.mean_terms, 6) or 'no terms'}"
+    if model.kind == OUTCOMES:
+        steps = (
+            "raw residuals"
+            if model.raw_residuals
+            else "normal scores, and a full model where in doubt"
+        )
+        return [f"each feature's own: {steps}", *[mean] * bool(model.mean_terms)]
     if model.is_logistic:
         return [f"logistic, on the {model.scale or 'log odds'}; {_SCORE_TESTS}", mean]
     if model.raw_residuals:

@@ -16,6 +16,13 @@ Shares = dict[str, float]  # of the variance, by part
 
 
 class Covariance(Protocol):
+    @property
+    def parts(self) -> int:
+        """The variances that `fitted` estimates beside the noise's."""
+
+    def at(self, ratio: float) -> tuple[Whitening, float]:
+        """A local whitening for this ratio of each to the noise's, and its log determinant."""
+
     def fitted(
         self, basis: np.ndarray, response: np.ndarray, is_local: bool
     ) -> tuple[Whitening, Shares]:

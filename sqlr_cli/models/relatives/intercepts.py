@@ -31,6 +31,7 @@ class Intercepts:
     def __init__(self, groups: Sequence[Covariate]) -> None:
         # With the most levels first, L stays sparse.
         self._groups = sorted(groups, key=lambda group: -len(group.levels))
+        self.parts = len(groups)
         self._sizes = [len(group.levels) for group in self._groups]
         self._members = sparse.vstack([members(g.values) for g in self._groups], format="csr")
         self._counts = self._members @ self._members.T
@@ -54,6 +55,13 @@ class Intercepts:
             return restricted_deviance(np.log(factor.U.diagonal()).sum(), left, len(response))
 
         ratios = likeliest_ratios(deviance, len(self._groups))
+        shares = ratios / (1 + ratios.sum())
+        return self._with(ratios)[0], {g.name: float(x) for g, x in zip(self._groups, shares)}
+
+    def at(self, ratio: float) -> tuple[Whitening, float]:
+        return self._with(np.full(self.parts, ratio))
+
+    def _with(self, ratios: np.ndarray) -> tuple[Whitening, float]:
         factor, total = self._factored(ratios)[1], 1 + ratios.sum()
         diagonal = np.sqrt(factor.U.diagonal())
         below = sparse.tril(factor.L, -1, "csc").tocoo()
@@ -66,7 +74,7 @@ class Intercepts:
             below.data * diagonal[below.col],
             total**0.5,
         )
-        return whitening, {g.name: float(r / total) for g, r in zip(self._groups, ratios)}
+        return whitening, float(2 * np.log(diagonal).sum() - self._members.shape[1] * np.log(total))
 
     def _factored(self, ratios: np.ndarray) -> tuple[np.ndarray, Any]:
         scales = np.repeat(np.sqrt(np.maximum(ratios, 0)), self._sizes)

@@ -27,6 +27,8 @@ class Kinship:
     With random intercepts, K is the sum of the kinship and of theirs, in the given `mix`.
     """
 
+    parts = 1
+
     def __init__(
         self, matrix: np.ndarray, groups: Sequence[Covariate] = (), mix: Shares | None = None
     ) -> None:
@@ -40,14 +42,15 @@ class Kinship:
         self, basis: np.ndarray, response: np.ndarray, is_local: bool
     ) -> tuple[Whitening, Shares]:
         h = self._heritability(basis, response)
-        scales, shares = (
-            (h * self._values + 1 - h) ** -0.5,
-            {k: h * x for k, x in self._mix.items()},
-        )
-        if not is_local:
-            return _InverseRoot(self._vectors, scales), shares
-        half = self._vectors * np.sqrt(scales)
-        return _InverseRoot(half @ half.T, 1.0), shares
+        shares = {name: h * share for name, share in self._mix.items()}
+        if is_local:
+            return self.at(h / (1 - h))[0], shares
+        return _InverseRoot(self._vectors, (h * self._values + 1 - h) ** -0.5), shares
+
+    def at(self, ratio: float) -> tuple[Whitening, float]:
+        variances = (ratio * self._values + 1) / (ratio + 1)
+        half = self._vectors * variances**-0.25
+        return _InverseRoot(half @ half.T, 1.0), float(np.log(variances).sum())
 
     def broad_parts(self, values: np.ndarray) -> list[tuple[np.ndarray, int]]:
         vectors = self._vectors[:, self._values > LARGE_GROUP / 2]  # as so many siblings have

@@ -1,0 +1,87 @@
+"""`--sets` with `--predictor`: does any member, or what they have in common, follow the predictor?"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from sqlr_cli.algebra.basis import project_off, standardise, with_means
+from sqlr_cli.algebra.scores import normal_scores
+from sqlr_cli.algebra.status import Status
+from sqlr_cli.association.adjustments.base import MAIN
+from sqlr_cli.association.observed import observe
+from sqlr_cli.association.outcome_test import OutcomeTest
+from sqlr_cli.association.protocol import OF_EVERY_TEST, Ledger, Tested
+from sqlr_cli.association.set_test import SetBatch
+from sqlr_cli.association.trait_group import TraitGroup
+from sqlr_cli.readers.source import ROW
+from sqlr_cli.results.store import KEY, sort_key
+
+_COMBINED = ("LOG_P", "LOG_P_NONLIN", "LOG_P_LIN")
+_TINY = -30.0  # a log p, below which the Cauchy tail is its reciprocal
+
+
+@dataclass(frozen=True)
+class OutcomeSetTest:
+    """Half of the error rate goes to the members, and half to their first principal component."""
+
+    single: OutcomeTest
+    columns: Sequence[str] = ("SIZE", *OF_EVERY_TEST)
+
+    @property
+    def group(self) -> TraitGroup:
+        return self.single.group
+
+    def run(self, units: SetBatch, ledgers: Sequence[Ledger]) -> Iterator[Tested]:
+        view, lost = self.group.view(MAIN), Counter[str]()
+        batches = [observe(b, view, self.single.thresholds, lost).batch for b in units.features]
+        ledgers[0].lose(lost)
+        basis = self.single.everyone.setting.sqlr_basis
+        rows = np.concatenate([np.empty(0, int), *(b.labels[ROW].to_numpy() for b in batches)])
+        values = np.concatenate([basis[:0], *(view.dense(batch.values) for batch in batches)])
+        own = self.single.statistics(values)
+        present = [np.flatnonzero(np.isin(rows, members)) for members in units.members]
+        tested = [members[own["STATUS"][members] == Status.ok] for members in present]
+        common = self.single.statistics(np.array([_in_common(values[m], basis) for m in tested]))
+        found = {
+            name: np.array([_combined(own[name][m], p) for m, p in zip(tested, common[name])])
+            for name in _COMBINED
+        }
+        sizes = np.array(list(map(len, present)))
+        status = np.select([sizes == 0, np.isnan(found[KEY])], [Status.empty, Status.constant])
+        found |= {
+            "SIZE": sizes,
+            "N": np.where(sizes, len(view), np.nan),
+            "STATUS": status.astype("i1"),
+        }
+        best = np.flatnonzero(found[KEY] <= self.single.shape_below).tolist()
+        yield Tested(
+            0, units.labels, found | {KEY: sort_key(found[KEY])}, dict.fromkeys(best, "null")
+        )
+
+
+def _in_common(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """It is found without a look at the predictor. A sample that has no member lacks it."""
+    if len(values) < 2:
+        return np.zeros(basis.shape[1])
+    scores = np.full(values.shape, np.nan)
+    for row, own in zip(scores, values):
+        row[~np.isnan(own)] = normal_scores(own[~np.isnan(own)].astype(float))
+    first = np.linalg.svd(standardise(project_off(basis, with_means(scores))), False)[2][0]
+    return np.where(np.isnan(values).all(axis=0), np.nan, first)
+
+
+def _combined(members: np.ndarray, common: float) -> float:
+    """Logs of p-values, by the Cauchy combination, whose tail holds however they depend."""
+    members = members[~np.isnan(members)]
+    log_p, weights = np.r_[members, common], np.r_[np.ones(len(members)), len(members)]
+    if not len(members):
+        return np.nan
+    known = ~np.isnan(log_p)
+    log_p, weights = log_p[known], weights[known] / weights[known].sum()
+    if log_p.min() < _TINY:
+        return float(-special.logsumexp(-log_p, b=weights))
+    total = weights @ (1 / np.tan(np.pi * np.minimum(np.exp(log_p), 0.99)))
+    return float(np.log(np.arctan2(1, total) / np.pi))

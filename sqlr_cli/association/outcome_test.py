@@ -1,0 +1,157 @@
+"""`--predictor`: each feature is the outcome, and the sieve is the predictor's."""
+
+import functools
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlr_cli.algebra.basis import project_off, standardise
+from sqlr_cli.algebra.frequencies import Thresholds
+from sqlr_cli.algebra.genotype_sieve import Statistics
+from sqlr_cli.algebra.levels import best_level, log_p_curved
+from sqlr_cli.algebra.predictor import PredictorSieve
+from sqlr_cli.algebra.sieves import Columns
+from sqlr_cli.algebra.status import Status
+from sqlr_cli.association.adjustments.base import MAIN
+from sqlr_cli.association.curves import Shape, describe_levels, describe_shape
+from sqlr_cli.association.fitters import Fitter
+from sqlr_cli.association.observed import observe
+from sqlr_cli.association.protocol import OF_EVERY_TEST, Ledger, Tested
+from sqlr_cli.association.trait_group import TraitGroup
+from sqlr_cli.cohort.cohort import Cohort
+from sqlr_cli.models.null_model import Quantity
+from sqlr_cli.models.outcomes.correlation import Correlation
+from sqlr_cli.models.outcomes.quick import IN_DOUBT, QuickModels, Setting
+from sqlr_cli.readers.source import Batch
+from sqlr_cli.results.peaks import TOP_HITS
+from sqlr_cli.results.store import KEY, sort_key
+
+_CELLS_AT_ONCE = 1 << 17  # so that they stay in cache
+_NUMBERS = (*OF_EVERY_TEST[:-1], "BETA_LIN", "SE_LIN", "AMPLITUDE", "PEAK")
+
+
+class _Samples:
+    """The models of the features that the same samples have."""
+
+    def __init__(self, fitter: Fitter, cohort: Cohort) -> None:
+        self.cohort, trait = cohort, cohort.trait
+        self._sieve = PredictorSieve.of(trait.values, bool(trait.levels), trait.period)
+        hidden = tuple(fitter.hidden_covariates(cohort))
+        self.setting = Setting(self._sieve, cohort.covariates, hidden, fitter.raw_residuals)
+        self._covariance = fitter.adjustment.covariance(cohort, MAIN)
+        correlation = self._covariance and Correlation(
+            self._covariance, self.setting.sqlr_basis, self._sieve.lines, cohort is fitter.cohort
+        )
+        self._quick = QuickModels(self.setting, correlation)
+
+    def test(self, values: np.ndarray) -> Statistics:
+        """Of rows that vary beyond the covariates."""
+        linear, found = self._quick.linear(values), self._quick.sqlr(values)
+        for row in np.flatnonzero(found.pop(IN_DOUBT)).tolist():
+            for name, log_p in zip(("LOG_P", "LOG_P_NONLIN"), self._in_full(values[row])):
+                found[name][row] = np.maximum(found[name][row], log_p)
+        slopes, error, period = linear.pop("SLOPES"), linear.pop("SE"), self.cohort.trait.period
+        if period is not None:
+            peak = np.arctan2(slopes[1], slopes[0]) / (2 * np.pi) % 1 * period
+            return found | linear | {"AMPLITUDE": np.hypot(*slopes), "PEAK": peak}
+        unit = self._sieve.unit
+        return found | linear | {"BETA_LIN": slopes[0] / unit, "SE_LIN": error / abs(unit)}
+
+    def _in_full(self, values: np.ndarray) -> tuple[float, float]:
+        """The logs of P and P_NONLIN under the model that a trait would get."""
+        setting, levels = self.setting, self._sieve.levels
+        model = Quantity(values, covariance=self._covariance).fit(setting.basis, setting.start)
+        scored, curved = model.sqlr.from_columns(Columns.whole(self._sieve.columns[None]), levels)
+        return best_level(scored, levels).log_p[0], log_p_curved(curved, levels)[0]
+
+
+@dataclass
+class OutcomeTest:
+    """Of a group of one predictor. Rows whose log p is below `shape_below` can be top hits."""
+
+    group: TraitGroup
+    thresholds: Thresholds
+    shape_below: float
+
+    @property
+    def fitter(self) -> Fitter:
+        return self.group.fitters[0]
+
+    @property
+    def columns(self) -> Sequence[str]:
+        cycle = ("AMPLITUDE", "PEAK") if self.fitter.cohort.trait.period else ()
+        return (*OF_EVERY_TEST, "BETA_LIN", "SE_LIN", *cycle)
+
+    @functools.cached_property
+    def everyone(self) -> _Samples:
+        return _Samples(self.fitter, self.fitter.cohort)
+
+    def run(self, units: Batch, ledgers: Sequence[Ledger]) -> Iterator[Tested]:
+        view = self.group.view(MAIN)
+        observed = observe(units, view, self.thresholds, lost := Counter[str]())
+        ledgers[0].lose(lost)
+        if len(observed.batch):
+            statistics = self.statistics(values := view.dense(observed.values))
+            ranked = np.argsort(statistics[KEY], kind="stable")[:TOP_HITS]
+            best = ranked[statistics[KEY][ranked] <= self.shape_below].tolist()
+            shapes = {i: json.dumps(self._shape(values[i], int(statistics["DF"][i]))) for i in best}
+            yield Tested(0, observed.batch.labels, statistics | {"N": observed.tally.n}, shapes)
+
+    def statistics(self, values: np.ndarray) -> Statistics:
+        """`values` are [feature, row of the cohort]."""
+        found = {name: np.full(len(values), np.nan) for name in _NUMBERS}
+        status = np.where(np.isinf(values).any(axis=1), Status.not_finite, 0).astype(np.int8)
+        for rows, present in _by_samples(values, status == Status.ok):
+            if (samples := self._among(present)) is None:
+                status[rows] = Status.too_few_samples
+                continue
+            for part in np.array_split(rows, -(-len(rows) * len(present) // _CELLS_AT_ONCE)):
+                own = np.ascontiguousarray(
+                    values[part] if present.all() else values[part][:, present], float
+                )
+                status[part] = _reasons(own, samples.setting.sqlr_basis)
+                if (varies := status[part] == Status.ok).any():
+                    for name, column in samples.test(own[varies]).items():
+                        found[name][part[varies]] = column
+        failed = (status == Status.ok) & np.isnan(found[KEY])
+        status[failed] = np.where(
+            np.isnan(found["F_LIN"]), Status.collinear, Status.too_few_samples
+        )[failed]
+        return found | {"STATUS": status, KEY: sort_key(found[KEY])}
+
+    def _among(self, present: np.ndarray) -> _Samples | None:
+        if present.all():
+            return self.everyone
+        cohort = self.fitter.cohort.without(~present, "missing")
+        return _Samples(self.fitter, cohort) if cohort.is_testable else None
+
+    def _shape(self, values: np.ndarray, df: int) -> Shape:
+        whole = self.fitter.cohort
+        cohort, least = whole.without(np.isnan(values), "missing"), whole.least_group
+        basis, trait = cohort.adjusted[0], cohort.trait
+        residual = project_off(basis, values[~np.isnan(values)].astype(float))
+        if trait.levels:
+            named = np.flatnonzero(np.bincount(whole.trait.values.astype(int)) >= least)
+            return describe_levels(basis, residual, trait.values.astype(int), named, least)
+        if trait.period:
+            return describe_shape(basis, residual, trait.values % trait.period, 5, False, least)
+        return describe_shape(basis, residual, trait.values, df, False, least)
+
+
+def _by_samples(values: np.ndarray, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The wanted rows that have the same samples, and the marks of those."""
+    present, alike = ~np.isnan(values), dict[bytes, list[int]]()
+    for row, key in zip(np.flatnonzero(wanted).tolist(), np.packbits(present[wanted], axis=1)):
+        alike.setdefault(key.tobytes(), []).append(row)
+    return ((np.array(rows), present[rows[0]]) for rows in alike.values())
+
+
+def _reasons(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Why each row cannot be tested, if so."""
+    left = 1 - np.sum((standardise(values) @ basis.T) ** 2, axis=1) / values.shape[1]
+    return np.select(
+        [np.ptp(values, axis=1) == 0, left < 1e-10], [Status.constant, Status.collinear]
+    )

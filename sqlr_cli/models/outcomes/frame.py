@@ -1,0 +1,69 @@
+"""One sieve against one basis, for many responses."""
+
+import functools
+
+import numpy as np
+
+from sqlr_cli.algebra.basis import frame_of, project_off
+from sqlr_cli.algebra.design import Design, Fit, Whitening
+
+_LIKELY = 1.3  # standard errors
+
+
+class Frame:
+    """`units` are what each of the sieve's columns adds, as unit vectors or zeros.
+
+    Correlated samples leave a `df_share` of the residual's df for judging the first `lines`.
+    """
+
+    def __init__(
+        self,
+        basis: np.ndarray,
+        columns: np.ndarray,
+        lines: int,
+        whitening: Whitening | None = None,
+        df_share: float = 1.0,
+    ) -> None:
+        self.design, self.lines = Design.fitted(basis, columns[0], whitening), lines
+        self.units = frame_of(self.design.basis, weighed := self.design.weigh(columns))
+        self.triangle, self._df_share = self.units @ weighed.T, df_share
+
+    def adjusted(self, rows: np.ndarray) -> np.ndarray:
+        return project_off(self.design.basis, self.design.weigh(rows))
+
+    def fit(self, residuals: np.ndarray) -> Fit:
+        """Of rows that are orthogonal to the basis."""
+        components, (m, n) = self.units @ residuals.T, residuals.shape
+        pivots = np.repeat(self.triangle.diagonal()[:, None], m, axis=1)
+        lines, curves = (np.sum(part**2, axis=0) for part in np.split(components, [self.lines]))
+        left = np.maximum(np.einsum("ij,ij->i", residuals, residuals) - lines, 0) * self._df_share
+        spent = np.count_nonzero(self.triangle.diagonal()[: self.lines])
+        nu = np.full(m, spent + (n - self.design.rank - spent) * self._df_share)
+        least = (1 - self._df_share) * left / 20
+        return Fit(
+            np.vstack([pivots, components, np.maximum(left - curves, least), nu, np.ones(m)])
+        )
+
+    @functools.cached_property
+    def _free(self) -> np.ndarray:
+        return np.maximum(1 - self.design.leverage - np.sum(self.units**2, axis=0), 1e-6)
+
+    def spread_factors(self, residuals: np.ndarray) -> np.ndarray:
+        """[column, row]: the variance of the samples that bear on a column, over that of all.
+
+        It is 1 where chance explains the excess.
+        """
+        squares, weights = project_off(self.units, residuals) ** 2 / self._free, self.units**2
+        squares /= np.maximum(squares.mean(axis=1, keepdims=True), 1e-300)
+        unevenness = np.maximum(np.sum(weights**2, axis=1) - 1 / weights.shape[1], 1e-9)
+        ratios, chance = weights @ squares.T, np.sqrt(2 * unevenness)[:, None]
+        return np.where(ratios > 1 + _LIKELY * chance, ratios, 1.0)
+
+    def directions(self, fit: Fit, columns: slice) -> np.ndarray:
+        """The unit vector in which each row's scores on these columns point."""
+        scores = fit.components[columns].T
+        return (
+            scores
+            @ self.units[columns]
+            / np.maximum(np.linalg.norm(scores, axis=1), 1e-300)[:, None]
+        )

@@ -1,0 +1,174 @@
+"""The null models of many outcomes of the same samples, fitted together.
+
+An outcome becomes its normal scores, loses the covariates, and is scored again. That is all that its
+full model would do, unless it is tied or follows curves of the covariates. So a small p-value with a
+sign of either is marked as in doubt, for the full model to confirm.
+"""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlr_cli.algebra.basis import project_off, standardise
+from sqlr_cli.algebra.design import Fit
+from sqlr_cli.algebra.genotype_sieve import Statistics
+from sqlr_cli.algebra.growth import GrowingBasis
+from sqlr_cli.algebra.levels import best_level, joint_f_test, log_p_curved, residual_variance
+from sqlr_cli.algebra.predictor import PredictorSieve
+from sqlr_cli.algebra.scores import doubled_ranks, normal_scores, score_of_doubled_rank
+from sqlr_cli.algebra.terms import Covariate, linear_basis
+from sqlr_cli.models.outcomes.correlation import Correlation
+from sqlr_cli.models.outcomes.frame import Frame
+
+IN_DOUBT = "_IN_DOUBT"  # among the statistics
+
+_TIED_SHARE, _LEAST_TIED = 0.05, 3  # of the samples, at one value
+_STRONG_LINE = 15.0  # a chi-square
+_NOTABLE, _NOTABLE_IF_TIED = np.log(0.002), np.log(0.02)
+_TOLERATED_ERROR = 0.03  # as a share of log p
+_SUSPECTS = 32
+_CLEAR_TERM = 7.0  # a chi-square
+_TOLERATED_BIAS = 0.4  # in standard errors
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Of some samples. The `hidden` covariates are SQLR's alone."""
+
+    sieve: PredictorSieve
+    covariates: tuple[Covariate, ...]
+    hidden: tuple[Covariate, ...]
+    raw_residuals: bool
+
+    @functools.cached_property
+    def basis(self) -> np.ndarray:
+        return linear_basis(self.covariates, self.sieve.columns.shape[1])[0]
+
+    @functools.cached_property
+    def sqlr_basis(self) -> np.ndarray:
+        every = (*self.covariates, *self.hidden)
+        return linear_basis(every, self.sieve.columns.shape[1])[0] if self.hidden else self.basis
+
+    @functools.cached_property
+    def start(self) -> GrowingBasis:
+        return GrowingBasis.of((*self.covariates, *self.hidden), self.basis.shape[1])
+
+
+class QuickModels:
+    def __init__(self, setting: Setting, correlation: Correlation | None) -> None:
+        self.setting, self._correlation, self._levels = setting, correlation, setting.sieve.levels
+
+    def _frames(
+        self, rows: np.ndarray, basis: np.ndarray, columns: np.ndarray
+    ) -> Iterator[tuple[np.ndarray | slice, Frame]]:
+        if (correlation := self._correlation) is None:
+            yield slice(None), Frame(basis, columns, self._levels.lines)
+            return
+        for own, whitening in correlation.divided(rows):
+            yield own, Frame(basis, columns, self._levels.lines, whitening, correlation.df_share)
+
+    def linear(self, values: np.ndarray) -> Statistics:
+        """The F-test of the values as given. `SLOPES` are [line, row], for a unit of each line."""
+        y, (sieve, lines) = standardise(values), (self.setting.sieve, self._levels.lines)
+        sd = np.ptp(values, axis=1) / np.ptp(y, axis=1)
+        (f, log_p, se), slopes = np.empty((3, len(y))), np.full((min(lines, 2), len(y)), np.nan)
+        for own, frame in self._frames(y, self.setting.basis, sieve.lines):
+            fit = frame.fit(frame.adjusted(y[own]))
+            f[own], log_p[own] = joint_f_test(fit, lines)
+            se[own] = np.sqrt(residual_variance(fit, lines)) / (fit.pivots[0, 0] or np.nan)
+            if lines <= 2 and fit.pivots.all():
+                slopes[:, own] = np.linalg.solve(frame.triangle, fit.components)
+        return {"F_LIN": f, "LOG_P_LIN": log_p, "SLOPES": slopes * sd, "SE": se * sd}
+
+    def sqlr(self, values: np.ndarray) -> Statistics:
+        n, is_raw = values.shape[1], self.setting.raw_residuals
+        ranks = doubled_ranks(values)
+        scaled = standardise(values) if is_raw else score_of_doubled_rank(n)[ranks]
+        # The ranks' sum of squares falls by a third of t^3 - t for a tie of t.
+        cubes = n**3 - 3 * np.sum((ranks - (n - 1.0)) ** 2, axis=1)
+        is_tied = cubes - n > max(_TIED_SHARE * n, _LEAST_TIED) ** 3
+        names = ("LR", "DF", "LOG_P", "LOG_P_NONLIN", IN_DOUBT)
+        found = np.empty((len(names), len(values)))
+        for own, frame in self._frames(scaled, self.setting.sqlr_basis, self.setting.sieve.columns):
+            found[:, own] = self._tests(frame, values[own], scaled[own], is_tied[own])
+        return dict(zip(names, found))
+
+    def _tests(
+        self, frame: Frame, values: np.ndarray, scaled: np.ndarray, is_tied: np.ndarray
+    ) -> list[np.ndarray]:
+        levels, residuals = self._levels, frame.adjusted(scaled)
+        # Among tied values, the ranks of residuals would be those of the covariates.
+        is_smooth = ~is_tied & (not self.setting.raw_residuals)
+        residuals[is_smooth] = _scored(frame.design.basis, residuals[is_smooth])
+        fit, factors = self._guarded(frame, residuals, is_smooth)
+        best, curved = best_level(fit, levels), Fit(fit.table.copy())
+        if len(rows := np.flatnonzero(is_smooth & self._has_strong_line(fit))):
+            curved.table[:, rows] = self._beside_line(frame, values[rows]).table
+        log_p_curves = log_p_curved(curved, levels)
+        notable = np.fmin(best.log_p, log_p_curves) < np.where(is_tied, _NOTABLE_IF_TIED, _NOTABLE)
+        rows, doubts = np.flatnonzero(notable & (not self.setting.raw_residuals)), 0.0 * notable
+        if len(rows):
+            spreads = is_tied[rows] & (factors[:, rows] > 1).any(axis=0)
+            tails = self._has_long_tail(frame, fit.take(rows), residuals[rows])
+            doubts[rows] = spreads | tails | self._is_confounded(frame, residuals[rows])
+        return [values.shape[1] * best.share, best.df, best.log_p, log_p_curves, doubts]
+
+    def _guarded(
+        self, frame: Frame, residuals: np.ndarray, is_smooth: np.ndarray
+    ) -> tuple[Fit, np.ndarray]:
+        """A noisy minority must not pass for a different one. Also gives the variances' factors."""
+        fit, factors = frame.fit(residuals), frame.spread_factors(residuals)
+        fit.components[:] /= np.where(is_smooth, np.sqrt(factors), 1)
+        return fit, factors
+
+    def _has_strong_line(self, fit: Fit) -> np.ndarray:
+        f = joint_f_test(fit, lines := self._levels.lines)[0]
+        return (f * lines > _STRONG_LINE) & fit.pivots[lines:].any(axis=0)
+
+    def _beside_line(self, frame: Frame, values: np.ndarray) -> Fit:
+        """Scoring would bend a line that is straight on the outcome's own scale."""
+        known = np.vstack([frame.design.basis, frame.units[: frame.lines]])
+        residuals = project_off(known, frame.design.weigh(standardise(values)))
+        return self._guarded(frame, _scored(known, residuals), np.ones(len(values), bool))[0]
+
+    def _has_long_tail(self, frame: Frame, fit: Fit, residuals: np.ndarray) -> np.ndarray:
+        """By the first terms of the Edgeworth series, along the lines and along the curves."""
+        sd = np.maximum(residuals.std(axis=1), 1e-300)
+        errors = standardise(project_off(frame.units, residuals) + residuals)
+        skew, excess = np.mean(errors**3, axis=1), np.mean(errors**4, axis=1) - 3
+        is_long = np.zeros(len(residuals), bool)
+        for part in (slice(frame.lines), slice(frame.lines, None)):
+            along, z = (
+                frame.directions(fit, part),
+                np.linalg.norm(fit.components[part], axis=0) / sd,
+            )
+            third, fourth = np.sum(along**3, axis=1), np.sum(along**4, axis=1) - 3 / along.shape[1]
+            error = skew * third * z**3 / 6 + excess * fourth * z**4 / 24
+            is_long |= error > _TOLERATED_ERROR * z**2 / 2 + 0.05
+        return is_long
+
+    def _is_confounded(self, frame: Frame, residuals: np.ndarray) -> np.ndarray:
+        """Whether the outcome clearly follows curves or products that go with the sieve."""
+        if not len(suspects := self._suspects):
+            return np.zeros(len(residuals), bool)
+        suspects = standardise(frame.adjusted(suspects)) / np.sqrt(residuals.shape[1])
+        shared = suspects @ frame.units.T
+        left = np.maximum(1 - np.sum(shared**2, axis=1), 1e-3)
+        scores = standardise(project_off(frame.units, residuals)) @ suspects.T / np.sqrt(left)
+        biases = np.abs(scores) * np.sqrt((1 - left) / left)
+        # Where the sieve nearly spans a term, the outcome cannot say which of them it follows.
+        return (((scores**2 > _CLEAR_TERM) | (left < 0.5)) & (biases > _TOLERATED_BIAS)).any(axis=1)
+
+    @functools.cached_property
+    def _suspects(self) -> np.ndarray:
+        """The terms by which a mean may grow that go most with the sieve."""
+        start, sieve = self.setting.start, self.setting.sieve
+        shares = start.shares_of(Frame(start.basis, sieve.columns, sieve.levels.lines).units)
+        terms = [start.candidates.terms[i] for i in np.argsort(-shares)[:_SUSPECTS] if shares[i]]
+        return np.vstack([sieve.columns[:0], *map(start.candidates.values, terms)])
+
+
+def _scored(basis: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    return project_off(basis, normal_scores(residuals))
