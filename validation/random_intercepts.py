@@ -9,7 +9,7 @@ import pandas as pd
 
 import sqlr_cli
 from sqlr_cli.algebra.basis import standardise
-from validation.cohorts import ids, read_counts, tails_of, write_bed
+from validation.cohorts import ids, read_counts, scan, tails_of, write_bed
 from validation.findings import Finding, reference_data, run_r
 
 TRAITS = {
@@ -64,9 +64,7 @@ def null_visits(kind, traits=8, variants=20_000, people=600):
     with tempfile.TemporaryDirectory() as folder:
         given = {"bfile": write_bed(f"{folder}/calls", counts), "pheno": table, "out": os.devnull}
         results = sqlr_cli.scan(**given, pheno_name="all", covar_name="day", random="IID")
-    for test, tail in tails_of([results]).items():
-        yield tail.rate_finding(f"{kind}, {test}", 1e-3, 1.3)
-        yield tail.least_finding(f"{kind}, {test}")
+    yield from _rates(f"{kind}, ", results)
 
 
 def visits():
@@ -101,4 +99,42 @@ def cages(traits=12):
             )
 
 
-CHECKS = [lme4, visits, cages]
+def skewed_people(traits=8, variants=20_000, people=800):
+    """Each person's own level is log-normal; four visits, and MAF from 0.2%."""
+    rng, person = np.random.default_rng(3), np.repeat(np.arange(people), 4)
+    values = rng.lognormal(size=(people, traits))[person] + rng.normal(0, 0.7, (4 * people, traits))
+    table = pd.DataFrame(values, pd.Index(np.array(ids(people))[person], name="IID"))
+    counts = rng.binomial(2, 10 ** rng.uniform(-2.7, -0.5, (variants, 1)), (variants, people))
+    with tempfile.TemporaryDirectory() as folder:
+        given = {"bfile": write_bed(f"{folder}/calls", counts), "pheno": table.add_prefix("y")}
+        yield from _rates(
+            "", sqlr_cli.scan(**given, pheno_name="all", random="IID", out=os.devnull)
+        )
+
+
+def stable_traits(features=20_000):
+    """A matrix of 200 donors x 4 visits, and a diagnosis that few of them get meanwhile."""
+    rng, donor = np.random.default_rng(4), np.repeat(np.arange(200), 4)
+    values = np.exp(
+        0.7 * (rng.normal(size=(features, 200))[:, donor] + rng.normal(size=(features, 800)))
+    )
+    for converters in (0, 5, 20, 50):
+        onset = np.r_[rng.integers(1, 4, converters), 4 * (rng.random(200 - converters) > 0.35)]
+        trait = 1 * (np.tile(np.arange(4), 200) >= onset[donor])
+        raised = np.log(values[:20]) + (onset < 4)[donor]
+        results = scan(trait, {"donor": donor}, values=np.vstack([raised, values]), random="donor")
+        is_true = results.FEATURE.str[1:].astype(int) < 20
+        yield from _rates(f"{converters} convert, ", results[~is_true])
+        found = np.mean(results.P[is_true] < 1e-5)
+        yield Finding(
+            f"{converters} convert: markers of ever a case, found", found, 0.9 * (converters < 50)
+        )
+
+
+def _rates(name, results):
+    for test, tail in tails_of([results]).items():
+        yield tail.rate_finding(name + test, 1e-3, 1.3)
+        yield tail.least_finding(name + test)
+
+
+CHECKS = [lme4, visits, skewed_people, stable_traits, cages]

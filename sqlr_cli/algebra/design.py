@@ -22,6 +22,10 @@ class Whitening(Protocol):
     def least_rows(self) -> int:
         """So many repay one product."""
 
+    @property
+    def finest(self) -> np.ndarray | None:
+        """Each sample's level of the random factor that has the most, if there is one."""
+
     def __call__(self, rows: np.ndarray) -> np.ndarray: ...
 
     def back(self, rows: np.ndarray) -> np.ndarray: ...

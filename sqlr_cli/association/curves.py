@@ -61,7 +61,7 @@ def describe_shape(
 def describe_levels(
     basis: np.ndarray, residual: np.ndarray, codes: np.ndarray, named: np.ndarray, min_group: int
 ) -> Shape:
-    """An outcome by a factor. A group's `level` is its place among those that the record `named`."""
+    """An outcome by a factor. A group's `level` is its place among the record's, the `named`."""
     cell = _joined(codes, codes.astype(float), min_group)
     members = 1.0 * (cell == np.unique(cell)[1:, None])
     rest = project_off(basis, members)

@@ -22,6 +22,8 @@ from sqlr_cli.models.null_model import CaseControl, Outcome, Quantity
 from sqlr_cli.models.relatives.covariance import Covariance
 from sqlr_cli.readers.chromosomes import Genome
 
+_STABLE, _NEARLY_ALL = 0.8, 0.995  # shares of a trait's variance, between groups
+
 
 @dataclass(frozen=True)
 class TraitModel:
@@ -80,16 +82,24 @@ class Fitter:
 
     def outcome(self, cohort: Cohort, name: str, covariance: Covariance | None = None) -> Outcome:
         covariance = covariance or self.adjustment.covariance(cohort, name)
-        outcome: Outcome = (
-            CaseControl(cohort.trait.values, cohort.covariates, covariance)
-            if cohort.trait.is_binary
-            else Quantity(cohort.trait.values, self.raw_residuals, covariance)
-        )
+        outcome = self._outcome(cohort, covariance)
+        if cohort.groups and not self.adjustment.has_kinship:
+            from sqlr_cli.models.relatives.pooling import PooledIfStable
+
+            # A sample's features are the same in all its rows, so they have no contrasts there.
+            most = _NEARLY_ALL if len(cohort.samples[0]) < len(cohort) else _STABLE
+            outcome = PooledIfStable(outcome, self._outcome(cohort, None), cohort.groups, most)
         sharing = self.adjustment.sharing(cohort, name)
         return sharing.calibrated(outcome) if sharing else outcome
 
+    def _outcome(self, cohort: Cohort, covariance: Covariance | None) -> Outcome:
+        if cohort.trait.is_binary:
+            return CaseControl(cohort.trait.values, cohort.covariates, covariance)
+        return Quantity(cohort.trait.values, self.raw_residuals, covariance)
+
     def hidden_covariates(self, cohort: Cohort) -> list[Covariate]:
-        return [self.hidden.take(cohort.positions)] if self.hidden else []
+        own = [self.hidden.take(cohort.positions)] if self.hidden else []
+        return own + self.adjustment.hidden(cohort)
 
     def start(self, cohort: Cohort) -> GrowingBasis:
         return GrowingBasis.of([*cohort.covariates, *self.hidden_covariates(cohort)], len(cohort))

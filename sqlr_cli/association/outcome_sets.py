@@ -1,4 +1,4 @@
-"""`--sets` with `--predictor`: does any member, or what they have in common, follow the predictor?"""
+"""`--sets` with `--predictor`: does a member, or what they have in common, follow it?"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -23,7 +23,6 @@ from sqlr_cli.association.protocol import OF_EVERY_TEST, Ledger, Tested
 from sqlr_cli.association.trait_group import TraitGroup
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.models.null_model import Quantity
-from sqlr_cli.models.outcomes.correlation import Correlation
 from sqlr_cli.models.outcomes.quick import IN_DOUBT, QuickModels, Setting
 from sqlr_cli.readers.source import Batch
 from sqlr_cli.results.peaks import TOP_HITS
@@ -42,9 +41,12 @@ class _Samples:
         hidden = tuple(fitter.hidden_covariates(cohort))
         self.setting = Setting(self._sieve, cohort.covariates, hidden, fitter.raw_residuals)
         self._covariance = fitter.adjustment.covariance(cohort, MAIN)
-        correlation = self._covariance and Correlation(
-            self._covariance, self.setting.sqlr_basis, self._sieve.lines, cohort is fitter.cohort
-        )
+        correlation, on_grid = None, cohort is fitter.cohort
+        if self._covariance:
+            from sqlr_cli.models.outcomes.correlation import Correlation  # slow to import
+
+            lines = self._sieve.lines
+            correlation = Correlation(self._covariance, self.setting.sqlr_basis, lines, on_grid)
         self._quick = QuickModels(self.setting, correlation)
 
     def test(self, values: np.ndarray) -> Statistics:

@@ -56,7 +56,8 @@ class Scanner:
 
     @property
     def sums_genotypes(self) -> bool:
-        return not self.model.is_whitened and self.dosage_sieve.levels == GENOTYPE
+        needs_rows = self.model.is_whitened or self.model.summary.is_pooled
+        return not needs_rows and self.dosage_sieve.levels == GENOTYPE
 
     @functools.cached_property
     def _own_sieve(self) -> GenotypeSieve:

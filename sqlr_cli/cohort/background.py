@@ -29,6 +29,9 @@ COMMON = 0.01  # a minor allele frequency
 MOST_VARIANTS = 1_000_000  # evenly spaced; more would add nothing but time
 _MOST_APART = 40  # autosomes that are left out one by one; a dog has 38
 _GROUPS = 30
+_MOST_OF_X = 2000
+
+OpenPanel = contextlib.AbstractContextManager["Panel"]
 
 
 @dataclass(frozen=True)
@@ -105,15 +108,25 @@ class Background:
         rows[:, people] = found
         return rows
 
-    @contextlib.contextmanager
-    def panel(self, positions: np.ndarray, least_frequency: float = COMMON) -> Iterator["Panel"]:
+    def panel(self, positions: np.ndarray, least_frequency: float = COMMON) -> OpenPanel:
         """Of the samples at these positions, in this order. Dosages become the nearest calls."""
+        return self._panel(positions, least_frequency, self._grouped[1], self._most)
+
+    def panel_of_x(self, positions: np.ndarray) -> OpenPanel:
+        """A few variants of the contigs that are like X, if there are any."""
+        names, codes = self._genome.canonical_column(self._listed[0].labels["CHR"])
+        groups = np.array([self._genome.is_like_x(name) - 1 for name in names.tolist()])
+        return self._panel(positions, COMMON, groups[codes], _MOST_OF_X)
+
+    @contextlib.contextmanager
+    def _panel(
+        self, positions: np.ndarray, least_frequency: float, group_of: np.ndarray, most: int
+    ) -> Iterator["Panel"]:
         from sqlr_cli.algebra.panel import Panel
         from sqlr_cli.cohort.panels import Wanted, fill_panel
 
-        (lookup, count), group_of = self._listed, self._grouped[1]
-        numbers = np.flatnonzero(group_of >= 0)[:: max(1, -(-self.variants // self._most))]
-        blocks = lookup.pick(np.array_split(numbers, count))
+        (lookup, count), numbers = self._listed, np.flatnonzero(group_of >= 0)
+        blocks = lookup.pick(np.array_split(numbers[:: max(1, -(-len(numbers) // most))], count))
         with contextlib.closing(Panel(len(positions), self._folder)) as panel:
             fill_panel(panel, blocks, group_of, Wanted(positions, least_frequency, self._passing))
             yield panel

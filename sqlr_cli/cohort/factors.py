@@ -1,8 +1,8 @@
 """`--expr-pcs`: a matrix's hidden factors, kept from absorbing the tested effect.
 
 They are the principal components of what the covariates and the predictor leave. A factor may
-still go with the predictor, as a batch does with the cases. Its part along the predictor is found by
-a robust regression of the features' effects on their loadings, in which true effects are outliers.
+still go with the predictor, as a batch does with the cases. Its part along that comes from
+a robust regression of the features' effects on their loadings, where true effects are outliers.
 """
 
 import numpy as np
@@ -44,7 +44,7 @@ def hidden_factors(whole: Catalogue, width: int, cohort: Cohort, count: int) -> 
 
 
 def _leading(rows: np.ndarray, count: int, nu: int) -> np.ndarray:
-    """Components of mere noise take more than their df from each feature, which inflates its test."""
+    """Components of mere noise take more than their df from a feature, and inflate its test."""
     is_tall = len(rows) > rows.shape[1]
     values, vectors = np.linalg.eigh(rows.T @ rows if is_tall else rows @ rows.T)
     values, vectors, ratio = values[::-1], vectors.T[::-1][:count], nu / max(len(rows), 1)

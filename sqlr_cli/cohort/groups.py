@@ -67,16 +67,10 @@ def check_groups(cohort: Cohort) -> None:
             "--random, or keep one row for each sample with --where COLUMN=VALUE."
         )
     for group in cohort.groups:
-        _, first, codes = np.unique(group.values, return_index=True, return_inverse=True)
-        if len(first) == 1 or len(first) == len(cohort):
+        if (levels := len(np.unique(group.values))) in (1, len(cohort)):
             raise InputError(
                 f"--random {group.name}: among the {len(cohort):,} rows with {trait.name}, it has "
-                f"{len(first):,} level(s), so its variance cannot be told. Leave it out."
-            )
-        if not trait.is_predictor and (trait.values == trait.values[first][codes]).all():
-            raise InputError(
-                f"--random {group.name}: {trait.name} never varies within a level, so the rows "
-                "of a level are one observation. Keep one row for each; of a matrix, their mean."
+                f"{levels:,} level(s), so its variance cannot be told. Leave it out."
             )
 
 

@@ -37,6 +37,7 @@ class ModelSummary(msgspec.Struct, frozen=True, kw_only=True):
     raw_residuals: bool = False
     is_ordered: bool = False
     random_shares: dict[str, float] = {}
+    is_pooled: bool = False
     line_factor: float | None = None
     curve_factor: float | None = None
     genome: GenomeSummary | None = None

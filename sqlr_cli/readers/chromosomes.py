@@ -80,6 +80,10 @@ class Genome:
     def is_sex_linked(self, canonical: str) -> bool:
         return self.copies(canonical) is not None
 
+    def is_like_x(self, canonical: str) -> bool:
+        """One sex has two copies, and the other one."""
+        return sorted(self.copies(canonical) or ()) == [1, 2]
+
     def is_autosome(self, canonical: str) -> bool:
         """Chromosome 0 holds unplaced variants, which may be of any kind."""
         return not self.is_sex_linked(canonical) and canonical not in ("XY", "MT", "0")

@@ -101,9 +101,10 @@ class Page:
 
     def _shapes(self, hits: list[Hit]) -> Iterator[Html]:
         if any(hit.shape for hit in hits):
-            shown = "The trait less its mean and the covariates' part, by genotype or in bins of the feature."
+            what, by = "The trait", "by genotype or in bins of the feature"
             if self._results.is_predictor:
-                shown = "Each feature less its mean and the covariates' part, by the predictor."
+                what, by = "Each feature", "by the predictor"
+            shown = f"{what} less its mean and the covariates' part, {by}."
             note = f"{shown} Groups of fewer than five samples are given by their count alone."
             yield from (tag("h2", "Shapes"), tag("p", note, class_="note"), self._cards(hits))
 

@@ -14,7 +14,10 @@ _LEAST_TESTS = 10
 _LEAST_SMALL = 0.06  # the share below 0.05; a discrete trait's median p-value can stray alone
 _REGION = 25_000_000  # bases; every human chromosome is longer
 _NAMES = {"sqlr": "P", "nonlinear": "P_NONLIN"}
-_OF_A_MATRIX = "batch, cell mix or another cause that they share with the trait is missing from the covariates; see --expr-pcs"
+_OF_A_MATRIX = (
+    "batch, cell mix or another cause that they share with the trait is missing from the "
+    "covariates; see --expr-pcs"
+)
 _OF_GENOTYPES = (
     "the samples hold relatives or several ancestries: use --kinship loco, or --pcs for "
     "the ancestry alone"

@@ -170,6 +170,8 @@ def _relatives_lines(record: FitRecord, models: Iterable[ModelSummary]) -> Itera
     shares = (f"{name} {share:.3f}" for name, share in main.random_shares.items())
     if main.random_shares:
         yield "Random", f"intercepts, with these shares of the variance: {', '.join(shares)}"
+    if main.is_pooled:
+        yield "", "the trait hardly varies within them, so the tests pool the rows"
 
 
 def _relatives(record: FitRecord) -> Iterator[str]:
@@ -177,9 +179,8 @@ def _relatives(record: FitRecord) -> Iterator[str]:
     if "loco_predictions" in record.arguments:
         yield "each chromosome's model holds its LOCO prediction"
     if main.kind == OUTCOMES:
-        given = (record.arguments.get(name) for name in ("kinship", "random"))
-        for part in filter(None, given):
-            yield f"each feature has its own variance for {', '.join(part) if isinstance(part, list) else part}"
+        for name in record.arguments.keys() & {"kinship", "random"}:
+            yield f"each feature has its own variances for --{name}"
     if main.heritability is not None:
         kinship = record.arguments.get("kinship", "loco")
         how = "the tested chromosome left out" if kinship == "loco" else kinship

@@ -127,7 +127,7 @@ def test_the_column_may_be_in_the_covariate_table_and_may_have_gaps(caged):
         ({"random": "day"}, "Add the column of IDs to --random"),
         ({"random": "person"}, "no column 'person'"),
         ({"random": "IID,one"}, "1 level"),
-        ({"random": "IID", "pheno_name": "born"}, "never varies within a level"),
+        ({"random": "IID", "pheno_name": "born", "kinship": "loco"}, "never varies within a level"),
         ({"random": "IID,day", "covar_name": "day"}, "in --random, and as a trait or a covariate"),
         ({"random": "IID", "train": 1}, "cannot be combined"),
     ],
@@ -178,3 +178,16 @@ def test_lme4():
 @pytest.mark.parametrize("trait", random_intercepts.TRAITS)
 def test_calibration(trait):
     assert_met(random_intercepts.null_visits(trait, traits=2, variants=5000))
+
+
+def test_skewed_people_and_stable_traits():
+    assert_met(random_intercepts.skewed_people(traits=4, variants=5000, people=400))
+    assert_met(random_intercepts.stable_traits(features=1500))
+
+
+def test_copies_of_a_row_count_once(study):
+    once, study.traits = study.scan(raw_residuals=True), study.traits.loc[np.repeat(range(150), 3)]
+    thrice = by_name(study.scan(random="IID", raw_residuals=True))
+    np.testing.assert_allclose(thrice.BETA_LIN, by_name(once).BETA_LIN, 1e-6)
+    np.testing.assert_allclose(thrice.SE_LIN, by_name(once).SE_LIN, 0.02)
+    assert "pool the rows" in invoke("scan", *study.arguments(random="IID")).output

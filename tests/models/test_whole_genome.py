@@ -17,7 +17,7 @@ from sqlr_cli.kernels.calls import pack
 from sqlr_cli.models.relatives import polygenic
 from sqlr_cli.models.relatives.close import Markers
 from tests.helpers import ROOT, assert_met, assert_same, by_name, flags, invoke, read_results
-from validation.cohorts import read_counts
+from validation.cohorts import read_counts, scan
 from validation.findings import run_program
 from validation.whole_genome import SHARING, families, gain, null_findings
 
@@ -46,7 +46,7 @@ def test_a_panels_products_equal_the_matrices(variants, n, columns):
     rng = np.random.default_rng(variants)
     counts = np.where(rng.random((variants, n)) < 0.05, np.nan, rng.binomial(2, 0.4, (variants, n)))
     p, basis = np.nanmean(counts, axis=1, keepdims=True) / 2, rng.normal(size=(2, n))
-    z = np.nan_to_num((counts - 2 * p) / np.sqrt(2 * p * (1 - p)))
+    z = np.nan_to_num((counts - 2 * p) / np.sqrt(2 * p * (1 - p))) * np.where(p > 0.5, -1, 1)
     inputs, used = rng.normal(size=(n, columns)), rng.random((n, columns)) < 0.9
     expected, rows = (
         inputs.copy(),
@@ -256,3 +256,20 @@ def test_a_chromosome_has_no_tests_where_the_others_determine_the_trait(cohort, 
     traits = pd.read_csv(cohort["pheno"], sep="\t").assign(Y=1 * is_case)
     results = sqlr_cli.scan(**cohort | {"pheno": traits}, kinship="loco", chr="1,2")
     assert results.P[0] < 1e-50 and set(results.STATUS[results.CHR == "2"]) == {"constant_trait"}
+
+
+def test_slopes_on_x_are_not_shrunk_among_paternal_half_sisters(as_large):
+    rng, n, sire = np.random.default_rng(1), 1500, np.arange(1500) // 75
+    paternal = rng.random((2, 3300, 20)) < 0.4
+    passed = np.repeat(rng.random((110, n)) < 0.5, 30, axis=0) | (np.arange(3300) >= 3000)[:, None]
+    counts = 1 * np.where(passed, paternal[0][:, sire], paternal[1][:, sire]) + (
+        rng.random((3300, n)) < 0.4
+    )
+    background = rng.normal(0, 0.04, (6, 3000)) @ counts[:3000] + rng.normal(size=(6, n))
+    chromosomes = [*np.repeat(range(1, 11), 300), *["X"] * 300]
+    traits = background + 0.8 * counts[3000:3006]
+    results = scan(
+        traits, calls=counts, chromosomes=chromosomes, sex=np.full(n, 2), kinship="loco", chr="X"
+    )
+    slopes = results.BETA_LIN[results.SNP == "v300" + results.TRAIT.str[1]]
+    assert slopes.mean() == pytest.approx(0.8, abs=0.12)  # two SEs; the probes see 20 sires

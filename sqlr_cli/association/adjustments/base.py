@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.models.description import GenomeSummary, ModelSummary
 from sqlr_cli.models.relatives.covariance import Covariance
 
 if TYPE_CHECKING:
-    from sqlr_cli.models.relatives.calibration import Sharing
+    from sqlr_cli.models.relatives.sharing import Sharing
 
 MAIN = ""  # the name of the model that serves every chromosome without one of its own
 
@@ -24,6 +25,7 @@ class Adjustment:
 
     by_chromosome = False
     adds_covariate = False
+    has_kinship = False
     is_bulky = False
 
     @property
@@ -36,6 +38,10 @@ class Adjustment:
 
     def adjusted(self, cohort: Cohort, name: str) -> Cohort:
         return cohort
+
+    def hidden(self, cohort: Cohort) -> list[Covariate]:
+        """Covariates for SQLR alone."""
+        return []
 
     def covariance(self, cohort: Cohort, name: str) -> Covariance | None:
         if not cohort.groups:

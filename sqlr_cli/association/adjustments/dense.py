@@ -6,16 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.association.adjustments.base import Adjustment
 from sqlr_cli.association.adjustments.structure import Structure
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.kernels.calls import unpack
+from sqlr_cli.messages.errors import InputError
 from sqlr_cli.models.description import GenomeSummary, ModelSummary
-from sqlr_cli.models.relatives.calibration import Sharing
 from sqlr_cli.models.relatives.close import CloseRelatives
 from sqlr_cli.models.relatives.covariance import Shares
 from sqlr_cli.models.relatives.kinship import Kinship, likeliest_mix, relationship_sum
+from sqlr_cli.models.relatives.sharing import Sharing
 from sqlr_cli.readers.chromosomes import Genome
 
 _VARIANTS_AT_ONCE = 1024
@@ -34,6 +36,7 @@ class GivenKinship(Adjustment):
     close: CloseRelatives | None
     mix: Shares | None = dataclasses.field(default=None, kw_only=True)
     most: float = dataclasses.field(default=np.inf, kw_only=True)
+    has_kinship = True
 
     @property
     def is_shared(self) -> bool:
@@ -43,6 +46,8 @@ class GivenKinship(Adjustment):
         """With any random intercepts, in the shares that all its models then keep."""
         if not cohort.groups:
             return self
+        for group in cohort.groups:
+            _check_varies_within(group, cohort)
         matrix, basis = self._among(cohort, self.matrix), cohort.adjusted[0]
         return dataclasses.replace(
             self, mix=likeliest_mix(matrix, cohort.groups, basis, response())
@@ -81,6 +86,10 @@ class LeaveOneOut(GivenKinship):
     def model_name(self, chromosome: str) -> str:
         return self.structure.model_name(chromosome, self.genome)
 
+    def hidden(self, cohort: Cohort) -> list[Covariate]:
+        """Populations may differ in more than their means, which is all that a kinship takes in."""
+        return self.structure.ancestry_of(self.places[cohort.positions])
+
     def beside(self, main: ModelSummary) -> Adjustment:
         return dataclasses.replace(self, most=main.line_factor or np.inf)
 
@@ -91,6 +100,15 @@ class LeaveOneOut(GivenKinship):
         if (group := self.structure.left_out(name)) is None:
             return self.matrix
         return self.matrix - _relationships([self.structure.calls[group]], len(self.matrix))
+
+
+def _check_varies_within(group: Covariate, cohort: Cohort) -> None:
+    _, first, codes = np.unique(group.values, return_index=True, return_inverse=True)
+    if (cohort.trait.values == cohort.trait.values[first][codes]).all():
+        raise InputError(
+            f"--random {group.name}: {cohort.trait.name} never varies within a level, which a "
+            "kinship's exact fit cannot take. Keep one row for each level."
+        )
 
 
 def _relationships(groups: list[np.ndarray], n: int) -> np.ndarray:

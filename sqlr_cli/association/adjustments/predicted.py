@@ -14,16 +14,11 @@ from sqlr_cli.association.adjustments.structure import Structure
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.models.description import GenomeSummary
-from sqlr_cli.models.relatives.calibration import Sharing
 from sqlr_cli.models.relatives.polygenic import Polygenic
+from sqlr_cli.models.relatives.sharing import Sharing
 from sqlr_cli.readers.chromosomes import Genome
 
 _PREDICTION = "LOCO prediction"
-
-
-def ancestry_of(structure: Structure, people: np.ndarray) -> list[Covariate]:
-    rows = enumerate(structure.ancestry[:, people].astype(float), 1)
-    return [Covariate(f"ancestry {number}", row) for number, row in rows]
 
 
 @dataclass
@@ -48,13 +43,15 @@ class OwnPredictions(Adjustment):
         people = self.places[cohort.positions]
         values = self.fit.predictions[self._row(name), people].astype(float)
         prediction = [Covariate(_PREDICTION, values)] * (name != MAIN)
-        return cohort.adjusted_for(*ancestry_of(self.structure, people), *prediction)
+        return cohort.adjusted_for(*self.structure.ancestry_of(people), *prediction)
 
     def sharing(self, cohort: Cohort, name: str) -> Sharing:
         close, people, fit = self.structure.close, self.places[cohort.positions], self.fit
         if name == MAIN:
             return Sharing(close, people, least=max(fit.inflation, 1))
-        return Sharing(close, people, float(fit.distant[self._row(name)]), fit.attenuation)
+        on_x = self.genome.is_like_x(name)
+        distant, attenuation = fit.on_x if on_x else (fit.distant[self._row(name)], fit.attenuation)
+        return Sharing(close, people, float(distant), attenuation)
 
     def _row(self, name: str) -> int:
         return -1 if (group := self.structure.left_out(name)) is None else group

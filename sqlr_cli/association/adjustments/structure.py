@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqlr_cli.algebra.panel import Panel
+from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.cohort.background import Groups
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.models.description import GenomeSummary
@@ -38,13 +39,17 @@ class Structure:
             return cls(groups, len(panel), close, ancestry, [])
         every, group_of = panel.calls(np.arange(len(panel))), panel.groups
         calls = [every[group_of == group] for group in range(len(groups.names))]
-        return cls(groups, len(panel), close, ancestry[:0], calls)
+        return cls(groups, len(panel), close, ancestry[markers.are_populations], calls)
 
     def model_name(self, chromosome: str, genome: Genome) -> str:
         if genome.is_sex_linked(chromosome):
             return chromosome
         group = self.groups.of_contig.get(chromosome)
         return ELSEWHERE if group is None else self.groups.names[group]
+
+    def ancestry_of(self, people: np.ndarray) -> list[Covariate]:
+        rows = enumerate(self.ancestry[:, people].astype(float), 1)
+        return [Covariate(f"ancestry {number}", row) for number, row in rows]
 
     def left_out(self, name: str) -> int | None:
         return self.groups.names.index(name) if name in self.groups.names else None

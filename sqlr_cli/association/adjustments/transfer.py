@@ -90,7 +90,7 @@ def _positions(path: str, stored: StoredTrait, cohort: Cohort) -> np.ndarray:
     firsts, name = cohort.samples[0], stored.name
     fitted = Samples(path, pa.array(stored.ids), stored.families and pa.array(stored.families))
     rows = (people := cohort.people.take(firsts)).rows_in(fitted)
-    same = "Give sqlr fit and the scan the same tables, and the same samples with --keep."
+    same = "Give sqlr fit and the scan the same tables, --random and samples (see --keep)."
     if (rows < 0).any() or len(rows) < len(fitted):
         sides = ((people, fitted, "this scan"), (fitted, people, "the model"))
         lone = (

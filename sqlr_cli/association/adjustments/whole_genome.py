@@ -9,7 +9,7 @@ import numpy as np
 from sqlr_cli.algebra.basis import project_off, standardise
 from sqlr_cli.association.adjustments.base import Adjustment, places_of
 from sqlr_cli.association.adjustments.dense import LeaveOneOut
-from sqlr_cli.association.adjustments.predicted import OwnPredictions, ancestry_of
+from sqlr_cli.association.adjustments.predicted import OwnPredictions
 from sqlr_cli.association.adjustments.structure import Structure
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.study import Study
@@ -85,6 +85,8 @@ def _regression(study: Study, positions: np.ndarray, traits: list[int]) -> Share
         genome = WholeGenome(
             panel, len(structure.groups.names), structure.ancestry, structure.close
         )
+        with study.background.panel_of_x(positions) as of_x:
+            genome.probe_x(of_x)
         for at in range(0, len(traits), TRAITS_AT_ONCE):
             cohorts = [study.cohorts[trait] for trait in traits[at : at + TRAITS_AT_ONCE]]
             responses = map_in_order(lambda c: _by_person(c, places, structure), cohorts)
@@ -94,7 +96,7 @@ def _regression(study: Study, positions: np.ndarray, traits: list[int]) -> Share
 
 def _by_person(cohort: Cohort, places: np.ndarray, structure: Structure) -> np.ndarray:
     people, size = places[cohort.positions], structure.close.size
-    scores = working_response(cohort.adjusted_for(*ancestry_of(structure, people)))
+    scores = working_response(cohort.adjusted_for(*structure.ancestry_of(people)))
     rows, means = np.bincount(people, minlength=size), np.full(size, np.nan)
     means[rows > 0] = standardise(np.bincount(people, scores, size)[rows > 0] / rows[rows > 0])
     return means

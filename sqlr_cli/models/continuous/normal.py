@@ -16,7 +16,12 @@ import numpy as np
 from sqlr_cli.algebra.basis import intercept, orthonormalise, project_off, standardise
 from sqlr_cli.algebra.design import Design
 from sqlr_cli.algebra.growth import GrowingBasis
-from sqlr_cli.models.continuous.residuals import rank_residuals, residual_scores, tamed
+from sqlr_cli.models.continuous.residuals import (
+    rank_residuals,
+    residual_scores,
+    tamed,
+    with_scored_levels,
+)
 from sqlr_cli.models.continuous.scales import Scale, choose_scale
 from sqlr_cli.models.continuous.spread import OwnScale
 from sqlr_cli.models.continuous.variance import VarianceModel, choose_variance_terms, sizes
@@ -46,7 +51,8 @@ class NormalModel:
     def rescore(self, trait: np.ndarray) -> np.ndarray:
         """Residual scores of another trait, under this model's terms and weights."""
         weighted = self.scored.weigh(self.scale(trait, self.step))
-        return residual_scores(self.scored.basis, weighted, self.variance.step, 1)
+        scores = residual_scores(self.scored.basis, weighted, self.variance.step, 1)
+        return with_scored_levels(self.scored.basis, scores, self.scored.whitening)
 
     @functools.cached_property
     def on_own_scale(self) -> OwnScale:

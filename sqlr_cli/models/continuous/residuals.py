@@ -3,10 +3,12 @@
 import numpy as np
 
 from sqlr_cli.algebra.basis import project_off
+from sqlr_cli.algebra.design import Whitening
 from sqlr_cli.algebra.scores import normal_scores
 
 _MOST_STEPS = 25
 _SETTLED = 0.05  # the chi-square, for each df, that the scores may keep along the basis
+_LEAST_LEVELS = 20
 _WILD = 5.0  # in SDs, as the quartiles give them
 
 
@@ -54,6 +56,18 @@ def residual_scores(basis: np.ndarray, values: np.ndarray, step: float, rounds: 
     for _ in range(0 if step else rounds - 1):
         scores = project_off(basis, normal_scores(scores))
     return scores
+
+
+def with_scored_levels(
+    basis: np.ndarray, scores: np.ndarray, whitening: Whitening | None
+) -> np.ndarray:
+    """A feature that is the same in all of a person's rows sees their sum: score that too."""
+    codes = whitening.finest if whitening else None
+    if codes is None or len(roots := np.sqrt(np.bincount(codes))) < _LEAST_LEVELS:
+        return scores
+    sums = np.array([np.bincount(codes, row) for row in np.atleast_2d(scores)]) / roots
+    changes = (normal_scores(sums) * sums.std(axis=1, keepdims=True) - sums) / roots
+    return project_off(basis, scores + changes[:, codes].reshape(scores.shape))
 
 
 def tamed(residual: np.ndarray) -> np.ndarray:

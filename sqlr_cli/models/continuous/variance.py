@@ -9,7 +9,7 @@ from sqlr_cli.algebra.basis import intercept, orthonormalise
 from sqlr_cli.algebra.design import Design
 from sqlr_cli.algebra.growth import GrowingBasis, plenty
 from sqlr_cli.algebra.scores import normal_scores
-from sqlr_cli.models.continuous.residuals import residual_scores
+from sqlr_cli.models.continuous.residuals import residual_scores, with_scored_levels
 
 _SCORING_ROUNDS = 3
 _VARIANCE_ROUNDS = 20
@@ -37,6 +37,7 @@ class VarianceModel:
             if weight is not None:
                 basis, values = orthonormalise(basis * weight)[0], scaled * weight
             scores = residual_scores(basis, values, self.step, _SCORING_ROUNDS)
+            scores = with_scored_levels(basis, scores, self.plain.whitening)
             return Design.of(basis, scores, weight, self.plain.whitening)
 
         return flatten(fit, self.terms)

@@ -57,6 +57,7 @@ class Correlated:
 class _Weighted:
     weight: np.ndarray
     whitening: Whitening
+    finest = None
 
     @property
     def least_rows(self) -> int:

@@ -4,14 +4,15 @@ import functools
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import interpolate
 
 from sqlr_cli.algebra.basis import orthonormalise, project_off
 from sqlr_cli.algebra.design import Design, Whitening
 from sqlr_cli.models.outcomes.frame import Frame
 from sqlr_cli.models.relatives.covariance import Covariance
 
-# Ratios of the shared variance to the noise's go by steps of log(1 + ratio).
-_STEP, _STRIDE, _STEPS = 0.06, 8, 121
+_RATIOS = np.expm1(7.2 * np.linspace(0, 1, 226) ** 1.5)  # of the shared variance to the noise's
+_STRIDE = 15  # the deviance is computed at these steps, and interpolated between them
 _MOST_PROBES = 512
 
 
@@ -35,17 +36,15 @@ class Correlation:
             for number, row in enumerate(rows):
                 yield np.array([number]), self._covariance.fitted(self._full, row, True)[0]
             return
-        deviances = np.array([self._deviances(step, rows) for step in range(0, _STEPS, _STRIDE)])
-        middle = np.clip(np.argmin(deviances, axis=0), 1, len(deviances) - 2)
-        low, mid, high = (deviances[middle + i, np.arange(len(rows))] for i in (-1, 0, 1))
-        vertex = middle + (low - high) / np.maximum(2 * (low - 2 * mid + high), 1e-9)
-        steps = np.clip(np.rint(_STRIDE * vertex), 0, _STEPS - 1).astype(int)
+        every = np.arange(len(_RATIOS))
+        deviances = [self._deviances(step, rows) for step in every[::_STRIDE].tolist()]
+        steps = np.argmin(interpolate.CubicSpline(every[::_STRIDE], deviances)(every), axis=0)
         for step in np.unique(steps).tolist():
             yield np.flatnonzero(steps == step), self._at(step)[0]
 
     def _at(self, step: int) -> tuple[Whitening, float]:
         if (found := self._whitenings.get(step)) is None:
-            found = self._covariance.at(float(np.expm1(_STEP * step)))
+            found = self._covariance.at(float(_RATIOS[step]))
             self._whitenings |= {} if step % _STRIDE else {step: found}  # a kinship's are large
         return found
 

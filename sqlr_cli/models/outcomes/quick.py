@@ -1,13 +1,14 @@
 """The null models of many outcomes of the same samples, fitted together.
 
-An outcome becomes its normal scores, loses the covariates, and is scored again. That is all that its
-full model would do, unless it is tied or follows curves of the covariates. So a small p-value with a
-sign of either is marked as in doubt, for the full model to confirm.
+An outcome becomes its normal scores, loses the covariates, and is scored again. That is all that
+its full model would do, unless it is tied or follows curves of the covariates. So a small p-value
+with a sign of either is marked as in doubt, for the full model to confirm.
 """
 
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,8 +20,10 @@ from sqlr_cli.algebra.levels import best_level, joint_f_test, log_p_curved, resi
 from sqlr_cli.algebra.predictor import PredictorSieve
 from sqlr_cli.algebra.scores import doubled_ranks, normal_scores, score_of_doubled_rank
 from sqlr_cli.algebra.terms import Covariate, linear_basis
-from sqlr_cli.models.outcomes.correlation import Correlation
 from sqlr_cli.models.outcomes.frame import Frame
+
+if TYPE_CHECKING:
+    from sqlr_cli.models.outcomes.correlation import Correlation
 
 IN_DOUBT = "_IN_DOUBT"  # among the statistics
 
@@ -57,7 +60,7 @@ class Setting:
 
 
 class QuickModels:
-    def __init__(self, setting: Setting, correlation: Correlation | None) -> None:
+    def __init__(self, setting: Setting, correlation: "Correlation | None") -> None:
         self.setting, self._correlation, self._levels = setting, correlation, setting.sieve.levels
 
     def _frames(

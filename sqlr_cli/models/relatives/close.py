@@ -19,7 +19,7 @@ _MARKERS = 4096
 _MARKERS_AT_ONCE = 64 * WORDS
 _ROWS_AT_ONCE = 64
 _MOST_COMPONENTS, _COMPONENTS_TRIED = 12, 16
-_STANDS_OUT = 1.3  # an eigenvalue, over the last that is tried
+_STANDS_OUT, _OF_POPULATIONS = 1.3, 5.0  # an eigenvalue, over the last that is tried
 _LOCAL_SHARE = 0.5  # of a component, on one group of chromosomes
 _CLOSE = 0.1  # a relationship; first cousins have 0.125
 _CLEAR = 4.0  # SDs of the relationships of random pairs
@@ -82,17 +82,28 @@ class Markers:
         self._frequency, self._groups = panel.frequency[chosen], panel.groups[chosen]
 
     @functools.cached_property
-    def ancestry(self) -> np.ndarray:
-        """The principal components that stand out, but for those of one region's LD."""
+    def _components(self) -> tuple[np.ndarray, np.ndarray]:
+        """The components that stand out, but for those of one region's LD; and how far."""
         with contextlib.closing(Panel(self._n)) as panel:
             panel.append(self._calls, self._frequency, 0)
             found = principal_components(panel, _COMPONENTS_TRIED, passes=5, budget=0)
-        vectors = found.vectors[found.values > _STANDS_OUT * found.values[-1]][:_MOST_COMPONENTS]
+        ratios = found.values[:_MOST_COMPONENTS] / found.values[-1]
+        vectors = found.vectors[: np.count_nonzero(ratios > _STANDS_OUT)]
         rows = np.arange(len(self._calls))
         squares = np.vstack([standardise(x) @ vectors.T for x in self._dosages(rows)]) ** 2
         by_group = np.array([squares[self._groups == g].sum(axis=0) for g in set(self._groups)])
         fair = np.bincount(self._groups).max() / len(rows)
-        return vectors[by_group.max(axis=0) <= (fair + _LOCAL_SHARE) * by_group.sum(axis=0)]
+        kept = np.flatnonzero(by_group.max(axis=0) <= (fair + _LOCAL_SHARE) * by_group.sum(axis=0))
+        return vectors[kept], ratios[kept]
+
+    @property
+    def ancestry(self) -> np.ndarray:
+        return self._components[0]
+
+    @property
+    def are_populations(self) -> np.ndarray:
+        """Marks the components that stand out further than those of large families do."""
+        return self._components[1] > _OF_POPULATIONS
 
     def close_relatives(self) -> CloseRelatives:
         """All pairs are compared by the signs of some markers, and the likeliest by them all."""

@@ -115,6 +115,10 @@ class _Shrinking:
     scale: float
     least_rows = 8
 
+    @property
+    def finest(self) -> np.ndarray:
+        return self.levels[0]
+
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return self._times(rows, 1 / np.array([self.diagonal, self.diagonal + 1]))
 

@@ -33,6 +33,9 @@ class Kinship:
         self, matrix: np.ndarray, groups: Sequence[Covariate] = (), mix: Shares | None = None
     ) -> None:
         self._mix = mix or {KINSHIP: 1.0}
+        self._finest = (
+            max(groups, key=lambda g: len(g.levels)).values.astype(int) if groups else None
+        )
         self._values, self._vectors = np.linalg.eigh(_mixed(_centred(matrix), groups, self._mix))
         if -self._values[self._values < 0].sum() > _NEGATIVE_SHARE * self._values.sum():
             raise _no_covariance()
@@ -50,7 +53,7 @@ class Kinship:
     def at(self, ratio: float) -> tuple[Whitening, float]:
         variances = (ratio * self._values + 1) / (ratio + 1)
         half = self._vectors * variances**-0.25
-        return _InverseRoot(half @ half.T, 1.0), float(np.log(variances).sum())
+        return _InverseRoot(half @ half.T, 1.0, self._finest), float(np.log(variances).sum())
 
     def broad_parts(self, values: np.ndarray) -> list[tuple[np.ndarray, int]]:
         vectors = self._vectors[:, self._values > LARGE_GROUP / 2]  # as so many siblings have
@@ -81,6 +84,7 @@ class _InverseRoot:
 
     matrix: np.ndarray
     scales: np.ndarray | float
+    finest: np.ndarray | None = None
     least_rows = 512
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:

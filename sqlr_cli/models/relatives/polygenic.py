@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlr_cli.algebra.basis import intercept
+from sqlr_cli.algebra.basis import intercept, project_off, standardise
 from sqlr_cli.algebra.panel import Block, Panel
 from sqlr_cli.kernels.effects import update_effects
 from sqlr_cli.messages.errors import SqlrError
@@ -25,7 +25,7 @@ _SETTLED = 4e-4  # of the residual's variance, that one more sweep may still mov
 _HELD_OUT = 10  # one sample in so many
 _HERITABILITIES = 0.01, 0.85
 _TRACE_PROBES = 4
-_NOISE_PROBES = 2
+_NOISE_PROBES, _X_PROBES = 2, 4
 _GENOTYPE_PROBES = 2, 16
 _PROBED_GENOTYPES = 3e9  # a smaller panel affords more probes
 _NUDGE = 0.25  # of the trait, by a probe
@@ -62,6 +62,7 @@ class Polygenic:
     A person's own trait is taken out of their prediction. Distant relatives' predictions hold some
     of a variant's effect: its slope shrinks to `attenuation`, and the variance of its score changes
     by `distant`, for each row. With no prediction, the variants' mean chi-square is `inflation`.
+    Relatives share more of X, so `on_x` has its own `distant` and `attenuation`.
     """
 
     predictions: np.ndarray
@@ -69,6 +70,7 @@ class Polygenic:
     attenuation: float
     distant: np.ndarray
     inflation: float
+    on_x: tuple[float, float]
 
 
 @dataclass
@@ -96,9 +98,17 @@ class WholeGenome:
         self._variance = sum(map(float, map(np.trace, self._grams))) / panel.samples
         rng = np.random.default_rng(0)
         self._signs = rng.choice(np.array([-1, 1], np.float32), (panel.samples, _TRACE_PROBES))
+        self._x_probes = self._signs[:, :0]
         self._is_held_out = rng.permutation(panel.samples) % _HELD_OUT == 0
         count = int(np.clip(_PROBED_GENOTYPES / len(panel) / panel.samples, *_GENOTYPE_PROBES))
         self._probed = np.resize(np.argsort(-np.bincount(panel.groups), kind="stable"), count)
+
+    def probe_x(self, panel: Panel) -> None:
+        """Without variants of X, it is taken to be like the autosomes."""
+        if len(panel):
+            rng, zeros = np.random.default_rng(0), np.zeros((panel.samples, _X_PROBES))
+            sums = panel.sweep(zeros, lambda _, products: rng.normal(size=products.shape))
+            self._x_probes = standardise(project_off(self._basis, sums.T)).T
 
     def fit(self, traits: dict[str, np.ndarray]) -> list[Polygenic]:
         """The traits are standardised, with NaN for a sample that one lacks."""
@@ -147,9 +157,8 @@ class WholeGenome:
         sums, of_signs, of_traits = np.split(outputs, [count, count + _TRACE_PROBES], axis=1)
         inflations = np.sum(of_traits.T * values, axis=1, dtype=float) / known.sum(axis=1)
         squares = np.mean((of_signs - self._signs) ** 2, dtype=float) * known.mean(axis=1)
-        probes = np.hstack(
-            [sums / np.maximum(sums.std(axis=0), 1e-9), self._signs[:, :_NOISE_PROBES]]
-        )
+        lines, noise = sums / np.maximum(sums.std(axis=0), 1e-9), self._signs[:, :_NOISE_PROBES]
+        probes = np.hstack([lines, noise, self._x_probes])
         return inflations, (inflations - 1) / squares, probes
 
     def _trials(self, trait: np.ndarray, known: np.ndarray, priors: Sequence[Prior]) -> _Fits:
@@ -173,7 +182,10 @@ class WholeGenome:
 
     @property
     def _nudged(self) -> np.ndarray:
-        return np.r_[self._probed, self._probed[:_NOISE_PROBES]]
+        """The fits to which the probes are added: of lines, of noise, and of X."""
+        return np.r_[
+            self._probed, self._probed[:_NOISE_PROBES], [-1] * self._x_probes.shape[1]
+        ].astype(int)
 
     def _converge(self, waiting: dict[str, _Fits]) -> None:
         """Each trait stops when it has settled, so that the others do not affect it."""
@@ -226,17 +238,14 @@ class WholeGenome:
         factors = trait @ own / np.sum(own**2, axis=0)
         predictions = (trait[:, None] - factors * own).T.astype(np.float32)
         kept = (nudged - own[:, self._nudged]) / _NUDGE  # what the fit leaves of each probe
-        noise, of_noise = probes[:, -_NOISE_PROBES:], kept[:, -_NOISE_PROBES:]
-        of_lines = np.sum((probes * kept)[:, :-_NOISE_PROBES]) / np.sum(
-            probes[:, :-_NOISE_PROBES] ** 2
-        )
-        of_close = np.sum(self._additive @ noise * of_noise)
-        of_own = np.sum(noise * of_noise)
-        distant = (of_lines * np.sum(noise**2) - of_close) / of_own
-        attenuation = np.mean(factors[:-1]) * of_lines
-        return Polygenic(
-            predictions, prior, float(attenuation), distant - self._linkage(own), float(inflation)
-        )
+        ends = np.cumsum([len(self._probed), _NOISE_PROBES])
+        lines, noise, on_x = zip(np.split(probes, ends, axis=1), np.split(kept, ends, axis=1))
+        of_lines, of_own, of_x = map(_slope, (lines, noise, on_x if on_x[0].size else lines))
+        of_close = _slope((noise[0], self._additive @ noise[1]))
+        distant = (of_lines - of_close) / of_own - self._linkage(own)
+        attenuation = float(np.mean(factors[:-1]) * of_lines)
+        x = (of_x - of_close) / of_own, float(factors[-1] * of_x)
+        return Polygenic(predictions, prior, attenuation, distant, float(inflation), x)
 
     def _linkage(self, residuals: np.ndarray) -> np.ndarray:
         """What close relatives share through the group that is left out, and so is no nuisance."""
@@ -244,3 +253,7 @@ class WholeGenome:
             residuals**2, axis=0
         )
         return np.maximum(shared - max(shared[-1], shared[:-1].min()), 0)
+
+
+def _slope(pair: tuple[np.ndarray, np.ndarray]) -> float:
+    return float(np.sum(pair[0] * pair[1]) / np.sum(pair[0] ** 2))

@@ -58,5 +58,5 @@ def _from_h5ad(path: str, expected: Expected) -> "pd.DataFrame":
     if data.X is None:
         raise InputError(f"{path} has no X. Put the layer to be tested there.")
     check_size(path, data.n_obs * data.n_vars)
-    ids = data.obs[expected.id_col] if expected.id_col in data.obs else data.obs_names
+    ids = data.obs.get(expected.id_col, data.obs_names)
     return data.to_df().set_axis(ids.astype(str))

@@ -7,7 +7,6 @@ alike: a household, dominance elsewhere in the genome, or a polygenic effect tha
 """
 
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,13 +15,12 @@ from scipy import sparse, special
 
 from sqlr_cli.algebra.basis import frame_of, project_off
 from sqlr_cli.algebra.design import Design, Fit
-from sqlr_cli.algebra.genotype_sieve import Statistics, Summed
 from sqlr_cli.algebra.growth import GrowingBasis
-from sqlr_cli.algebra.levels import Levels
 from sqlr_cli.algebra.sieves import Columns
-from sqlr_cli.models.null_model import LinearTest, NullModel, Outcome, SieveTest
+from sqlr_cli.models.null_model import NullModel, Outcome
 from sqlr_cli.models.relatives.close import CloseRelatives
 from sqlr_cli.models.relatives.intercepts import members
+from sqlr_cli.models.relatives.scaling import ScaledLinearTest, ScaledSieveTest
 
 _PROBED_SAMPLES, _PROBES = 1 << 18, (8, 128)
 _LEAST_FACTOR = 0.25
@@ -70,14 +68,14 @@ class _Calibrated:
         model, sharing = self.outcome.fit(basis, start), self.sharing
         factors, linear = _Factors(model.sqlr.design, sharing), model.linear
         if not sharing.keeps_linear:
-            linear = _LinearTest(linear, _Factors(linear.design, sharing), sharing.attenuation)
+            linear = ScaledLinearTest(linear, _Factors(linear.design, sharing), sharing.attenuation)
         summary = replace(model.summary, line_factor=factors.line, curve_factor=factors.curve)
-        sqlr = _SieveTest(model.sqlr, factors)
+        sqlr = ScaledSieveTest(model.sqlr, factors)
         return NullModel(linear, sqlr, summary, model.most_columns, model.counted)
 
 
 class _Factors:
-    """By which the variances of one design's scores exceed what it takes them to be."""
+    """One for the lines and one for the curves."""
 
     def __init__(self, design: Design, sharing: Sharing) -> None:
         self._design, self._sharing = design, sharing
@@ -108,14 +106,8 @@ class _Factors:
         fitted = kinds @ np.linalg.lstsq(kinds[known], products[known], rcond=None)[0]
         return pooling, close.matrix(np.clip(fitted, -1, 1)) - sparse.eye_array(close.size)
 
-    def scaled(self, fit: Fit, lines: int, columns: Columns | None = None) -> Fit:
-        scaled = Fit(fit.table.copy())
-        for part, factors in zip(_parts(lines), self.of(fit, lines, columns)):
-            scaled.components[part] /= np.sqrt(factors)
-        return scaled
-
-    def of(self, fit: Fit, lines: int, columns: Columns | None = None) -> np.ndarray:
-        """[line or curve, feature]. With its `columns`, a notable feature may get a larger one."""
+    def of(self, fit: Fit, lines: int, columns: Columns | None) -> np.ndarray:
+        """With its `columns`, a notable feature may get larger ones than the rest."""
         factors = np.repeat([[self.line], [self.curve]], len(fit.nu), axis=1)
         if columns is not None:
             for kind, row in np.argwhere(self._are_notable(fit, lines)).tolist():
@@ -123,7 +115,7 @@ class _Factors:
                 factors[kind, row] = max(
                     factors[kind, row], own + self._sharing.distant * (1 - kind)
                 )
-        return factors
+        return np.repeat(factors, [lines, fit.size - lines], axis=0)
 
     def _own(self, columns: np.ndarray, part: slice) -> float:
         design, (pooling, correlations) = self._design, self._by_person
@@ -140,7 +132,6 @@ class _Factors:
         return (totals > limits * [[self.line], [self.curve]]) & (len(self._sharing.close) > 0)
 
     def need_columns(self, fit: Fit) -> np.ndarray:
-        """[line or curve, variant], of genotypes that were fitted from their sums."""
         weight = 1 if self._design.weight is None else np.mean(self._design.weight**2)
         carriers = (fit.pivots * [[1], [0.5]]) ** 2 / weight
         return self._are_notable(fit, 1) & (carriers < _FEW_CARRIERS)
@@ -148,71 +139,3 @@ class _Factors:
 
 def _parts(lines: int) -> tuple[slice, slice]:
     return slice(lines), slice(lines, None)
-
-
-@dataclass(frozen=True)
-class _SieveTest:
-    test: SieveTest
-    factors: _Factors
-
-    @property
-    def design(self) -> Design:
-        return self.test.design
-
-    def from_sums(self, fit: Fit) -> tuple[Fit, np.ndarray]:
-        fit, redo = self.test.from_sums(fit)
-        return self.factors.scaled(fit, 1), redo | self.factors.need_columns(fit).any(axis=0)
-
-    def from_columns(self, columns: Columns, levels: Levels) -> tuple[Fit, Fit]:
-        fits = self.test.from_columns(columns, levels)
-        scored, curved = (self.factors.scaled(fit, levels.lines, columns) for fit in fits)
-        return scored, curved
-
-    def likelihood_ratio(self, fit: Fit, n: np.ndarray, share: np.ndarray) -> np.ndarray:
-        return self.test.likelihood_ratio(fit, n, share)
-
-
-@dataclass(frozen=True)
-class _LinearTest:
-    test: LinearTest
-    factors: _Factors
-    attenuation: float
-
-    @property
-    def design(self) -> Design:
-        return self.test.design
-
-    @property
-    def plain(self) -> Sequence[np.ndarray]:
-        return self.test.plain
-
-    def from_sums(self, summed: Summed) -> tuple[Statistics, np.ndarray]:
-        (statistics, redo), fit = self.test.from_sums(summed), summed.fits[0]
-        redo = redo | self.factors.need_columns(fit)[0]
-        return self._scaled(statistics, self.factors.line), redo
-
-    def from_columns(self, columns: Columns) -> Statistics:
-        statistics = self.test.from_columns(columns)
-        line = self.factors.of(_as_fit(statistics["F_LIN"]), 1, columns)[0]
-        return self._scaled(statistics, line)
-
-    def fit_lines(self, lines: Columns) -> Fit:
-        fit = self.test.fit_lines(lines)
-        return self.factors.scaled(fit, fit.size, lines)
-
-    def _scaled(self, statistics: Statistics, line: np.ndarray | float) -> Statistics:
-        deviate = special.ndtri_exp(statistics["LOG_P_LIN"] - np.log(2)) / np.sqrt(line)
-        factors = {
-            "F_LIN": 1 / line,
-            "BETA_LIN": 1 / self.attenuation,
-            "SE_LIN": np.sqrt(line) / self.attenuation,
-            "SE_DOM": np.sqrt(self.factors.curve),
-        }
-        scaled = {name: values * factors.get(name, 1) for name, values in statistics.items()}
-        return scaled | {"LOG_P_LIN": np.log(2) + special.log_ndtr(deviate)}
-
-
-def _as_fit(f: np.ndarray) -> Fit:
-    """Of one column with these statistics."""
-    ones = np.ones(len(f))
-    return Fit(np.array([ones, np.sqrt(f), ones, ones, ones]))

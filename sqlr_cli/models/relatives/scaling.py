@@ -1,0 +1,103 @@
+"""Tests whose scores vary more, or less, than their design takes them to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy import special
+
+from sqlr_cli.algebra.design import Design, Fit
+from sqlr_cli.algebra.genotype_sieve import Statistics, Summed
+from sqlr_cli.algebra.levels import Levels
+from sqlr_cli.algebra.sieves import Columns
+from sqlr_cli.models.null_model import LinearTest, SieveTest
+
+
+class Factors(Protocol):
+    """By which the variances of one design's scores are to be multiplied."""
+
+    def of(self, fit: Fit, lines: int, columns: Columns | None) -> np.ndarray:
+        """[column, feature]."""
+
+    def need_columns(self, fit: Fit) -> np.ndarray:
+        """[line or curve, variant], of genotypes that were fitted from their sums."""
+
+
+def _scaled(fit: Fit, factors: np.ndarray) -> Fit:
+    scaled = Fit(fit.table.copy())
+    scaled.components[:] /= np.sqrt(factors)
+    return scaled
+
+
+@dataclass(frozen=True)
+class ScaledSieveTest:
+    test: SieveTest
+    factors: Factors
+
+    @property
+    def design(self) -> Design:
+        return self.test.design
+
+    def from_sums(self, fit: Fit) -> tuple[Fit, np.ndarray]:
+        fit, redo = self.test.from_sums(fit)
+        redo = redo | self.factors.need_columns(fit).any(axis=0)
+        return _scaled(fit, self.factors.of(fit, 1, None)), redo
+
+    def from_columns(self, columns: Columns, levels: Levels) -> tuple[Fit, Fit]:
+        fits = self.test.from_columns(columns, levels)
+        scored, curved = (_scaled(fit, self.factors.of(fit, levels.lines, columns)) for fit in fits)
+        return scored, curved
+
+    def likelihood_ratio(self, fit: Fit, n: np.ndarray, share: np.ndarray) -> np.ndarray:
+        return self.test.likelihood_ratio(fit, n, share)
+
+
+@dataclass(frozen=True)
+class ScaledLinearTest:
+    """The test's own slopes are only `attenuation` times the true ones."""
+
+    test: LinearTest
+    factors: Factors
+    attenuation: float = 1.0
+
+    @property
+    def design(self) -> Design:
+        return self.test.design
+
+    @property
+    def plain(self) -> Sequence[np.ndarray]:
+        return self.test.plain
+
+    def from_sums(self, summed: Summed) -> tuple[Statistics, np.ndarray]:
+        (statistics, redo), fit = self.test.from_sums(summed), summed.fits[0]
+        redo = redo | self.factors.need_columns(fit)[0]
+        return self._scaled(statistics, self.factors.of(fit, 1, None)), redo
+
+    def from_columns(self, columns: Columns) -> Statistics:
+        statistics = self.test.from_columns(columns)
+        fit = _with_line(statistics["F_LIN"], columns.linear.shape[1])
+        return self._scaled(statistics, self.factors.of(fit, 1, columns))
+
+    def fit_lines(self, lines: Columns) -> Fit:
+        fit = self.test.fit_lines(lines)
+        return _scaled(fit, self.factors.of(fit, fit.size, lines))
+
+    def _scaled(self, statistics: Statistics, factors: np.ndarray) -> Statistics:
+        line, curve = np.sqrt(factors[[0, -1]])
+        deviate = special.ndtri_exp(statistics["LOG_P_LIN"] - np.log(2)) / line
+        changes: Mapping[str, np.ndarray | float] = {
+            "F_LIN": line**-2,
+            "BETA_LIN": 1 / self.attenuation,
+            "SE_LIN": line / self.attenuation,
+            "SE_DOM": curve,
+        }
+        scaled = {name: values * changes.get(name, 1) for name, values in statistics.items()}
+        return scaled | {"LOG_P_LIN": np.log(2) + special.log_ndtr(deviate)}
+
+
+def _with_line(f: np.ndarray, size: int) -> Fit:
+    """A fit of so many columns, whose first has these statistics."""
+    fit = Fit(np.ones((2 * size + 3, len(f))))
+    fit.components[0], fit.components[1:] = np.sqrt(f), 0
+    return fit
