@@ -35,13 +35,16 @@ _NUMBERS = (*OF_EVERY_TEST[:-1], "BETA_LIN", "SE_LIN", "AMPLITUDE", "PEAK")
 class _Samples:
     """The models of the features that the same samples have."""
 
-    def __init__(self, fitter: Fitter, cohort: Cohort) -> None:
+    def __init__(self, fitter: Fitter, cohort: Cohort, grown: np.ndarray | None = None) -> None:
+        """Without `grown`, which is as in `Setting`, these are all the samples."""
         self.cohort, trait = cohort, cohort.trait
         self._sieve = PredictorSieve.of(trait.values, bool(trait.levels), trait.period)
         hidden = tuple(fitter.hidden_covariates(cohort))
-        self.setting = Setting(self._sieve, cohort.covariates, hidden, fitter.raw_residuals)
+        rows = np.empty((0, len(cohort))) if grown is None else grown
+        setting = Setting(self._sieve, cohort.covariates, hidden, fitter.raw_residuals, rows)
+        self.setting = setting.with_confounders() if grown is None else setting
         self._covariance = fitter.adjustment.covariance(cohort, MAIN)
-        correlation, on_grid = None, cohort is fitter.cohort
+        correlation, on_grid = None, grown is None
         if self._covariance:
             from sqlr_cli.models.outcomes.correlation import Correlation  # slow to import
 
@@ -128,7 +131,8 @@ class OutcomeTest:
         if present.all():
             return self.everyone
         cohort = self.fitter.cohort.without(~present, "missing")
-        return _Samples(self.fitter, cohort) if cohort.is_testable else None
+        grown = self.everyone.setting.grown[:, present]
+        return _Samples(self.fitter, cohort, grown) if cohort.is_testable else None
 
     def _shape(self, values: np.ndarray, df: int) -> Shape:
         whole = self.fitter.cohort

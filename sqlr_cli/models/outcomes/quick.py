@@ -5,6 +5,7 @@ its full model would do, unless it is tied or follows curves of the covariates. 
 with a sign of either is marked as in doubt, for the full model to confirm.
 """
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sqlr_cli.algebra.basis import project_off, standardise
+from sqlr_cli.algebra.basis import new_directions, project_off, standardise
 from sqlr_cli.algebra.design import Fit
 from sqlr_cli.algebra.genotype_sieve import Statistics
 from sqlr_cli.algebra.growth import GrowingBasis
@@ -31,6 +32,7 @@ _TIED_SHARE, _LEAST_TIED = 0.05, 3  # of the samples, at one value
 _STRONG_LINE = 15.0  # a chi-square
 _NOTABLE, _NOTABLE_IF_TIED = np.log(0.002), np.log(0.02)
 _TOLERATED_ERROR = 0.03  # as a share of log p
+_GROWING_COLUMNS = 4
 _SUSPECTS = 32
 _CLEAR_TERM = 7.0  # a chi-square
 _TOLERATED_BIAS = 0.4  # in standard errors
@@ -38,12 +40,13 @@ _TOLERATED_BIAS = 0.4  # in standard errors
 
 @dataclass(frozen=True)
 class Setting:
-    """Of some samples. The `hidden` covariates are SQLR's alone."""
+    """Of some samples. The `hidden` covariates, and the rows that it has `grown` by, are SQLR's."""
 
     sieve: PredictorSieve
     covariates: tuple[Covariate, ...]
     hidden: tuple[Covariate, ...]
     raw_residuals: bool
+    grown: np.ndarray
 
     @functools.cached_property
     def basis(self) -> np.ndarray:
@@ -51,12 +54,29 @@ class Setting:
 
     @functools.cached_property
     def sqlr_basis(self) -> np.ndarray:
-        every = (*self.covariates, *self.hidden)
-        return linear_basis(every, self.sieve.columns.shape[1])[0] if self.hidden else self.basis
+        more = np.vstack([*(covariate.columns() for covariate in self.hidden), self.grown])
+        return (
+            np.vstack([self.basis, new_directions(self.basis, more)[0]])
+            if len(more)
+            else self.basis
+        )
 
     @functools.cached_property
     def start(self) -> GrowingBasis:
-        return GrowingBasis.of((*self.covariates, *self.hidden), self.basis.shape[1])
+        start = GrowingBasis.of((*self.covariates, *self.hidden), self.basis.shape[1])
+        if len(self.grown):
+            start.take("what the predictor follows", self.grown)
+        return start
+
+    def with_confounders(self) -> "Setting":
+        """With the covariates' curves and products that the predictor clearly follows.
+
+        Any outcome that follows them too would seem to follow the predictor.
+        """
+        start = self.start.copy()
+        for column in self.sieve.columns[:_GROWING_COLUMNS]:
+            start.grow(column, lambda _, count: 0.05 / count / _GROWING_COLUMNS)
+        return dataclasses.replace(self, grown=start.basis[len(self.start.basis) :])
 
 
 class QuickModels:
