@@ -18,6 +18,7 @@ from sqlr_cli.models.relatives import polygenic
 from sqlr_cli.models.relatives.close import Markers
 from tests.helpers import ROOT, assert_met, assert_same, by_name, flags, invoke, read_results
 from validation.cohorts import read_counts, scan
+from validation.dask_cluster import dask_cluster
 from validation.findings import run_program
 from validation.whole_genome import SHARING, families, gain, null_findings
 
@@ -66,13 +67,15 @@ def test_with_one_normal_prior_the_fit_is_the_ridge(cohort, monkeypatch):
     counts = counts[counts.std(axis=1) > 0.3]
     p, y = counts.mean(axis=1, keepdims=True) / 2, np.random.default_rng(1).normal(size=700)
     z, y = (counts - 2 * p) / np.sqrt(2 * p * (1 - p)), (y - y.mean()) / y.std()
-    monkeypatch.setattr(polygenic, "_priors", lambda _: [polygenic.Prior(0.4)])
+    monkeypatch.setattr(polygenic, "priors_near", lambda _: [polygenic.Prior(0.4)])
     monkeypatch.setattr(polygenic, "_SETTLED", 1e-9)
     with contextlib.closing(panels.Panel(700)) as panel:
         for group, rows in enumerate((slice(300), slice(300, None))):
             panel.append(pack(counts[rows]), p[rows, 0], group)
         close = Markers(panel).close_relatives()
-        (fit,) = polygenic.WholeGenome(panel, 2, np.empty((0, 700)), close).fit({"y": y})
+        (fit,) = polygenic.WholeGenome(panel, panels.Panel(700), 2, np.empty((0, 700)), close).fit(
+            {"y": y}
+        )
     kinship = z[300:].T @ z[300:] / np.sum(z**2) * 700
     residual = np.linalg.solve(0.4 * kinship + 0.6 * np.eye(700), y)
     np.testing.assert_allclose(
@@ -273,3 +276,12 @@ def test_slopes_on_x_are_not_shrunk_among_paternal_half_sisters(as_large):
     )
     slopes = results.BETA_LIN[results.SNP == "v300" + results.TRAIT.str[1]]
     assert slopes.mean() == pytest.approx(0.8, abs=0.12)  # two SEs; the probes see 20 sires
+
+
+def test_a_model_on_dask_gives_the_bytes_of_one_run(cohort, as_large, tmp_path):
+    options = cohort | {"random": "FID", "chr": "1-3"}
+    sqlr_cli.fit(**cohort, out=(model := tmp_path / "model"))
+    sqlr_cli.scan(**options, kinship="loco", out=tmp_path / "one")
+    with dask_cluster(tmp_path, workers=1) as (address, _):
+        sqlr_cli.scan(**options, model=model, scheduler=address, out=tmp_path / "dask")
+    assert (tmp_path / "one").read_bytes() == (tmp_path / "dask").read_bytes()

@@ -36,15 +36,13 @@ def as_stored(given: Transferred) -> StoredModel:
         places = places_of(fit.positions, len(study.source.samples))
         for trait, polygenic in fit.traits.items():
             cohort, measured = study.cohorts[trait], given.hidden[trait]
-            positions, people = (
-                cohort.positions[cohort.samples[0]],
-                cohort.people.take(cohort.samples[0]),
-            )
+            firsts = cohort.samples[0]
+            positions, people = cohort.positions[firsts], cohort.people.take(firsts)
             traits[trait] = StoredTrait(
                 name=cohort.trait.name,
                 ids=people.ids.to_pylist(),
                 families=people.families and people.families.to_pylist(),
-                digests=_digests(study.as_tabled[trait], np.arange(len(cohort.samples[0]))),
+                digests=_digests(study.as_tabled[trait], np.arange(len(firsts))),
                 structure=number,
                 places=places[positions],
                 polygenic=polygenic,
@@ -92,17 +90,10 @@ def _positions(path: str, stored: StoredTrait, cohort: Cohort) -> np.ndarray:
     rows = (people := cohort.people.take(firsts)).rows_in(fitted)
     same = "Give sqlr fit and the scan the same tables, --random and samples (see --keep)."
     if (rows < 0).any() or len(rows) < len(fitted):
-        sides = ((people, fitted, "this scan"), (fitted, people, "the model"))
-        lone = (
-            (own.take(np.flatnonzero(~own.contained_in(other))), where)
-            for own, other, where in sides
+        told = _only_in(people, fitted, "this scan"), _only_in(fitted, people, "the model")
+        raise InputError(
+            f"{path} is of other samples for {name}: {'; '.join(filter(None, told))}. {same}"
         )
-        told = (
-            f"{counted(len(x), 'sample')} only in {where}, such as '{x.ids[0]}'"
-            for x, where in lone
-            if x
-        )
-        raise InputError(f"{path} is of other samples for {name}: {'; '.join(told)}. {same}")
     digests = _digests(cohort, rows)
     if digests.keys() != stored.digests.keys():
         theirs, ours = (listing([*filter(None, d)]) or "none" for d in (stored.digests, digests))
@@ -110,6 +101,13 @@ def _positions(path: str, stored: StoredTrait, cohort: Cohort) -> np.ndarray:
     for column in (column for column in digests if digests[column] != stored.digests[column]):
         raise InputError(f"{path} was fitted to other values of {column or name}. {same}")
     return cohort.positions[firsts][np.argsort(rows)]
+
+
+def _only_in(own: Samples, other: Samples, where: str) -> str:
+    lone = own.take(np.flatnonzero(~own.contained_in(other)))
+    return (
+        f"{counted(len(lone), 'sample')} only in {where}, such as '{lone.ids[0]}'" if lone else ""
+    )
 
 
 def _digests(cohort: Cohort, numbers: np.ndarray) -> dict[str, int]:

@@ -82,11 +82,9 @@ def _regression(study: Study, positions: np.ndarray, traits: list[int]) -> Share
     with study.background.panel(positions) as panel:
         log.info(f"Looking for ancestry and close relatives in {counted(len(panel), 'variant')}.")
         structure = Structure.of(panel, study.background.groups, is_exact=False)
-        genome = WholeGenome(
-            panel, len(structure.groups.names), structure.ancestry, structure.close
-        )
         with study.background.panel_of_x(positions) as of_x:
-            genome.probe_x(of_x)
+            groups = len(structure.groups.names)
+            genome = WholeGenome(panel, of_x, groups, structure.ancestry, structure.close)
         for at in range(0, len(traits), TRAITS_AT_ONCE):
             cohorts = [study.cohorts[trait] for trait in traits[at : at + TRAITS_AT_ONCE]]
             responses = map_in_order(lambda c: _by_person(c, places, structure), cohorts)

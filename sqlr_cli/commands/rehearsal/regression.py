@@ -9,7 +9,7 @@ from sqlr_cli.commands.rehearsal.costs import clock, timed
 from sqlr_cli.kernels.quads import BLOCK
 
 TRIED_VARIANTS = 2048
-_PRIORS, _CHOOSING_PASSES = 12, 6  # the first look included
+_PRIORS, _CHOOSING_PASSES = 12, 7  # with the probes and the first look
 _FURTHER_FITS, _FITTING_PASSES = 6, 5  # beside the groups'; the passes are those that are usual
 _UPDATE_SECONDS = 2e-7  # of one effect
 _COPIES = 5  # of each fit's residual and effects

@@ -11,11 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlr_cli.algebra.basis import intercept, project_off, standardise
+from sqlr_cli.algebra.basis import intercept
 from sqlr_cli.algebra.panel import Block, Panel
 from sqlr_cli.kernels.effects import update_effects
 from sqlr_cli.messages.errors import SqlrError
 from sqlr_cli.models.relatives.close import CloseRelatives
+from sqlr_cli.models.relatives.priors import Prior, priors_near
+from sqlr_cli.models.relatives.probes import NUDGE, Probes
 
 log = logging.getLogger("sqlr")
 
@@ -23,36 +25,7 @@ MOST_SWEEPS = 100
 _CHOOSING_SWEEPS = 4
 _SETTLED = 4e-4  # of the residual's variance, that one more sweep may still move
 _HELD_OUT = 10  # one sample in so many
-_HERITABILITIES = 0.01, 0.85
 _TRACE_PROBES = 4
-_NOISE_PROBES, _X_PROBES = 2, 4
-_GENOTYPE_PROBES = 2, 16
-_PROBED_GENOTYPES = 3e9  # a smaller panel affords more probes
-_NUDGE = 0.25  # of the trait, by a probe
-
-
-@dataclass(frozen=True)
-class Prior:
-    """A share `large` of the variants explains a share `of_large` of the heritability."""
-
-    heritability: float
-    large: float = 0.5
-    of_large: float = 0.5
-
-    def row(self, variance: float) -> list[float]:
-        """For `update_effects`. `variance` is the sum of the variants' variances."""
-        each = self.heritability / (1 - self.heritability) / variance
-        large, small = self.of_large / self.large, (1 - self.of_large) / (1 - self.large)
-        log_odds = np.log(self.large / (1 - self.large))
-        return [each * large, each * small, log_odds, 1 - self.heritability]
-
-
-def _priors(estimate: float) -> list[Prior]:
-    low, usual, high = np.clip(estimate * np.array([0.5, 1, 1.5]), *_HERITABILITIES).tolist()
-    sparse = [Prior(usual, large, 0.98) for large in (0.1, 0.03, 0.01, 0.003, 0.0005)]
-    mixed = [Prior(usual, large, 0.5) for large in (0.01, 0.0005)]
-    others = [prior for h in (low, high) for prior in (Prior(h), Prior(h, 0.005, 0.9))]
-    return [Prior(usual), *sparse, *mixed, *others]
 
 
 @dataclass(frozen=True)
@@ -87,7 +60,9 @@ class _Fits:
 class WholeGenome:
     """The variants are taken without their `ancestry`, which the traits must lack too."""
 
-    def __init__(self, panel: Panel, groups: int, ancestry: np.ndarray, close: CloseRelatives):
+    def __init__(
+        self, panel: Panel, of_x: Panel, groups: int, ancestry: np.ndarray, close: CloseRelatives
+    ) -> None:
         self._panel, self._groups, self._additive = panel, groups, close.matrix(close.additive)
         self._basis = np.vstack([intercept(panel.samples), ancestry]).astype(np.float32)
         self._grams, self._loadings = [], []
@@ -98,35 +73,26 @@ class WholeGenome:
         self._variance = sum(map(float, map(np.trace, self._grams))) / panel.samples
         rng = np.random.default_rng(0)
         self._signs = rng.choice(np.array([-1, 1], np.float32), (panel.samples, _TRACE_PROBES))
-        self._x_probes = self._signs[:, :0]
         self._is_held_out = rng.permutation(panel.samples) % _HELD_OUT == 0
-        count = int(np.clip(_PROBED_GENOTYPES / len(panel) / panel.samples, *_GENOTYPE_PROBES))
-        self._probed = np.resize(np.argsort(-np.bincount(panel.groups), kind="stable"), count)
-
-    def probe_x(self, panel: Panel) -> None:
-        """Without variants of X, it is taken to be like the autosomes."""
-        if len(panel):
-            rng, zeros = np.random.default_rng(0), np.zeros((panel.samples, _X_PROBES))
-            sums = panel.sweep(zeros, lambda _, products: rng.normal(size=products.shape))
-            self._x_probes = standardise(project_off(self._basis, sums.T)).T
+        self._probes = Probes.of(panel, of_x, self._basis)
 
     def fit(self, traits: dict[str, np.ndarray]) -> list[Polygenic]:
         """The traits are standardised, with NaN for a sample that one lacks."""
         known = ~np.isnan(values := np.array(list(traits.values()), np.float32))
         values[~known] = 0
-        inflations, heritabilities, probes = self._first_look(values, known)
-        priors = list(map(_priors, heritabilities))
+        inflations, heritabilities = self._first_look(values, known)
+        priors = list(map(priors_near, heritabilities))
         trials = list(map(self._trials, values, known, priors))
         for sweep in range(_CHOOSING_SWEEPS):
             log.info(f"Choosing the prior: sweep {sweep + 1} of {_CHOOSING_SWEEPS}.")
             self._sweep(trials)
         held = self._is_held_out
         best = [int(np.argmin(k[held] @ t.residuals[held] ** 2)) for k, t in zip(known, trials)]
-        fits = [self._left_out(*each, probes) for each in zip(trials, best, known)]
+        fits = list(map(self._left_out, trials, best, known))
         del trials
         self._converge(dict(zip(traits, fits)))
         return [
-            self._described(own, trait, probes, among[chosen], inflation)
+            self._described(own, trait, among[chosen], inflation)
             for own, trait, among, chosen, inflation in zip(fits, values, priors, best, inflations)
         ]
 
@@ -136,30 +102,17 @@ class WholeGenome:
     def _with_basis(self, block: Block, effects: np.ndarray) -> np.ndarray:
         return np.vstack([effects, -self._loadings[block.number].T @ effects])
 
-    def _first_look(
-        self, values: np.ndarray, known: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each trait's mean chi-square and heritability (Haseman and Elston's), and the probes.
-
-        A probe is a random sum of one group's variants, or noise.
-        """
-        rng, count = np.random.default_rng(0), len(self._probed)
-        inputs = np.hstack([np.zeros((len(self._signs), count), np.float32), self._signs, values.T])
+    def _first_look(self, values: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each trait's mean chi-square, and its heritability by Haseman and Elston's moments."""
 
         def respond(block: Block, products: np.ndarray) -> np.ndarray:
-            effects = self._without_basis(block, products) / np.float32(self._variance)
-            effects[:, :count] = rng.normal(size=(len(block), count)) * (
-                self._probed == block.group
-            )
-            return self._with_basis(block, effects)
+            return self._with_basis(block, self._without_basis(block, products) / self._variance)
 
-        outputs = self._panel.sweep(inputs, respond, self._basis)
-        sums, of_signs, of_traits = np.split(outputs, [count, count + _TRACE_PROBES], axis=1)
+        images = self._panel.sweep(np.hstack([self._signs, values.T]), respond, self._basis)
+        of_signs, of_traits = np.split(images, [_TRACE_PROBES], axis=1)
         inflations = np.sum(of_traits.T * values, axis=1, dtype=float) / known.sum(axis=1)
         squares = np.mean((of_signs - self._signs) ** 2, dtype=float) * known.mean(axis=1)
-        lines, noise = sums / np.maximum(sums.std(axis=0), 1e-9), self._signs[:, :_NOISE_PROBES]
-        probes = np.hstack([lines, noise, self._x_probes])
-        return inflations, (inflations - 1) / squares, probes
+        return inflations, (inflations - 1) / squares
 
     def _trials(self, trait: np.ndarray, known: np.ndarray, priors: Sequence[Prior]) -> _Fits:
         count = len(priors)
@@ -171,21 +124,14 @@ class WholeGenome:
             np.full(count, -1),
         )
 
-    def _left_out(self, trials: _Fits, best: int, known: np.ndarray, probes: np.ndarray) -> _Fits:
+    def _left_out(self, trials: _Fits, best: int, known: np.ndarray) -> _Fits:
         """From the best trial: without each group, with all, and some again with a probe added."""
-        left_out = np.r_[: self._groups, -1, self._nudged]
+        left_out = np.r_[: self._groups, -1, self._probes.left_out]
         same = np.full(len(left_out), best)
         residuals = np.ascontiguousarray(trials.residuals[:, same])
-        residuals[:, self._groups + 1 :] += _NUDGE * probes
+        residuals[:, self._groups + 1 :] += NUDGE * self._probes.columns
         used = np.repeat(known[:, None], len(same), axis=1)
         return _Fits(residuals, used, trials.effects[same], trials.priors[same], left_out)
-
-    @property
-    def _nudged(self) -> np.ndarray:
-        """The fits to which the probes are added: of lines, of noise, and of X."""
-        return np.r_[
-            self._probed, self._probed[:_NOISE_PROBES], [-1] * self._x_probes.shape[1]
-        ].astype(int)
 
     def _converge(self, waiting: dict[str, _Fits]) -> None:
         """Each trait stops when it has settled, so that the others do not affect it."""
@@ -229,31 +175,22 @@ class WholeGenome:
         return moves
 
     def _described(
-        self, fits: _Fits, trait: np.ndarray, probes: np.ndarray, prior: Prior, inflation: float
+        self, fits: _Fits, trait: np.ndarray, prior: Prior, inflation: float
     ) -> Polygenic:
-        known = fits.used[:, :1]
-        residuals, probes = (known * fits.residuals).astype(float), known * probes
-        own, nudged = np.split(residuals, [self._groups + 1], axis=1)
+        known = fits.used[:, 0]
+        own, nudged = np.split(known[:, None] * fits.residuals.astype(float), [self._groups + 1], 1)
+        squares = np.sum(own**2, axis=0)
         # A fit leans towards each sample by a common factor, which this undoes.
-        factors = trait @ own / np.sum(own**2, axis=0)
-        predictions = (trait[:, None] - factors * own).T.astype(np.float32)
-        kept = (nudged - own[:, self._nudged]) / _NUDGE  # what the fit leaves of each probe
-        ends = np.cumsum([len(self._probed), _NOISE_PROBES])
-        lines, noise, on_x = zip(np.split(probes, ends, axis=1), np.split(kept, ends, axis=1))
-        of_lines, of_own, of_x = map(_slope, (lines, noise, on_x if on_x[0].size else lines))
-        of_close = _slope((noise[0], self._additive @ noise[1]))
-        distant = (of_lines - of_close) / of_own - self._linkage(own)
-        attenuation = float(np.mean(factors[:-1]) * of_lines)
-        x = (of_x - of_close) / of_own, float(factors[-1] * of_x)
-        return Polygenic(predictions, prior, attenuation, distant, float(inflation), x)
-
-    def _linkage(self, residuals: np.ndarray) -> np.ndarray:
-        """What close relatives share through the group that is left out, and so is no nuisance."""
-        shared = np.sum(self._additive @ residuals * residuals, axis=0) / np.sum(
-            residuals**2, axis=0
+        factors = trait @ own / squares
+        kept = self._probes.kept(nudged - own[:, self._probes.left_out], known, self._additive)
+        # What close relatives share through the group that is left out is signal, and no nuisance.
+        shared = np.sum(self._additive @ own * own, axis=0) / squares
+        linkage = np.maximum(shared - max(shared[-1], shared[:-1].min()), 0)
+        return Polygenic(
+            predictions=(trait[:, None] - factors * own).T.astype(np.float32),
+            prior=prior,
+            attenuation=float(np.mean(factors[:-1]) * kept.of_lines),
+            distant=(kept.of_lines - kept.of_close) / kept.of_noise - linkage,
+            inflation=float(inflation),
+            on_x=((kept.of_x - kept.of_close) / kept.of_noise, float(factors[-1] * kept.of_x)),
         )
-        return np.maximum(shared - max(shared[-1], shared[:-1].min()), 0)
-
-
-def _slope(pair: tuple[np.ndarray, np.ndarray]) -> float:
-    return float(np.sum(pair[0] * pair[1]) / np.sum(pair[0] ** 2))
