@@ -6,10 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from validation import outcomes
 from validation.cohorts import scan, tails_of
 from validation.findings import Finding, run_r
 
-EDGER = "a <- commandArgs(TRUE); write.csv(cpm(read.csv(a[1], row.names = 1), log = TRUE), a[2])"
+EDGER = """
+a <- commandArgs(TRUE); y <- calcNormFactors(DGEList(read.csv(a[1], row.names = 1)), method = "RLE")
+write.csv(cpm(y, log = TRUE), a[2])
+"""
 
 
 def _counts(rng, genes, depth):
@@ -30,7 +34,7 @@ def depth(genes=60_000, n=200):
 def edger():
     """The slopes on counts, beside those on edgeR's log counts per million."""
     rng = np.random.default_rng(2)
-    counts, trait = _counts(rng, 300, rng.uniform(0.3, 3, 60)), rng.normal(size=60)
+    counts, trait = _counts(rng, 300, rng.uniform(1e5, 1e6, 60)), rng.normal(size=60)
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(counts).to_csv(given := Path(folder, "counts.csv"))
         run_r("edgeR", EDGER, given, made := Path(folder, "logs.csv"))
@@ -40,4 +44,15 @@ def edger():
     yield Finding("BETA_LIN: difference in SEs", error, high=1e-6)
 
 
-CHECKS = [depth, edger]
+def composition(genes=10_000):
+    """30 against 30, twice as deep. A tenth of the genes rise fourfold, and take more reads."""
+    rng, group = np.random.default_rng(3), np.arange(60) // 30
+    rises = np.where(np.arange(genes)[:, None] < genes // 10, 4.0**group, 1)
+    counts = _counts(rng, genes, 20 * 2.0**group * rng.uniform(0.9, 1.1, 60) * rises)
+    results = outcomes.scan(counts, {"x": group}, expr_transform=None)
+    is_true = results.FEATURE.str[1:].astype(int) < genes // 10
+    yield tails_of([results[~is_true]])["P"].least_finding("null genes")
+    yield Finding("true genes found", np.mean(results.P[is_true] < 0.05 / genes), 0.75)
+
+
+CHECKS = [depth, composition, edger]

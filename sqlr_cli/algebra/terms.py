@@ -18,15 +18,19 @@ _PRODUCT_BUDGET = 2e10  # samples x columns^3
 
 @dataclass(frozen=True)
 class Covariate:
-    """Numbers, or for a factor the index of each sample's level."""
+    """Numbers, or for a factor the index of each sample's level.
+
+    One that `is_plain` was made with the trait, so its curves or products could rebuild that.
+    """
 
     name: str
     values: np.ndarray
     levels: tuple[str, ...] = ()
+    is_plain: bool = False
 
     def take(self, samples: np.ndarray) -> "Covariate":
         if not self.levels:
-            return Covariate(self.name, self.values[samples])
+            return Covariate(self.name, self.values[samples], is_plain=self.is_plain)
         present, codes = np.unique(self.values[samples], return_inverse=True)
         levels = tuple(self.levels[int(code)] for code in present[~np.isnan(present)])
         return Covariate(self.name, np.where(codes < len(levels), codes, np.nan), levels)
@@ -73,13 +77,14 @@ class Candidates:
         self.terms: list[Term] = []
         self._given = covariates
         self.covariates = len(covariates)  # they are the first terms
-        curved = [not c.levels and _has_three_values(c.values) for c in covariates]
+        curved = [not (c.levels or c.is_plain) and _has_three_values(c.values) for c in covariates]
         rows = sum(c.width for c in covariates) + sum(curved) * (DIRECTIONS + len(_POWERS))
         self._single = np.empty((rows, n), np.float32)
         self._filled = 0
         mains = [self._add_single(c.name, c.columns(), i) for i, c in enumerate(covariates)]
         self._pairs = np.empty((0, 2), int)
         self._factors = self._single[:0]
+        mains = [term for term, covariate in zip(mains, covariates) if not covariate.is_plain]
         self._add_products(mains, max(_PRODUCT_COLUMNS, (_PRODUCT_BUDGET / n) ** (1 / 3)))
         for index in itertools.compress(range(len(covariates)), curved):
             self._add_curves(covariates[index], index)

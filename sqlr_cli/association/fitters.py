@@ -11,7 +11,7 @@ from sqlr_cli.algebra.growth import GrowingBasis
 from sqlr_cli.algebra.status import Status
 from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.algebra.view import SampleView
-from sqlr_cli.association.adjustments.base import MAIN, Adjustment
+from sqlr_cli.association.adjustments.base import MAIN, SHALLOW, Adjustment
 from sqlr_cli.association.curves import Shape, describe_shape
 from sqlr_cli.association.scanner import Scanner
 from sqlr_cli.cohort.cohort import Cohort
@@ -64,7 +64,7 @@ class Shared:
 class Fitter:
     """`width` is the source's number of samples, and `hidden` has a value for each.
 
-    That joins SQLR's covariates alone.
+    That joins SQLR's covariates alone, and `depth` those of the SHALLOW model.
     """
 
     cohort: Cohort
@@ -73,8 +73,12 @@ class Fitter:
     adjustment: Adjustment
     raw_residuals: bool = False
     hidden: Covariate | None = None
+    depth: Covariate | None = None
 
     def context(self, name: str) -> Context:
+        if name == SHALLOW and self.depth:
+            deeper = self.cohort.adjusted_for(self.depth.take(self.cohort.positions))
+            return Context(deeper, "the log of the library's size was added as a covariate")
         return context_for(self.adjustment.adjusted(self.cohort, name), name, self.genome)
 
     def view(self, context: Context) -> SampleView:
@@ -129,11 +133,10 @@ class Fitter:
         try:
             model = outcome.fit(cohort.adjusted[0], shared.start or self.start(cohort))
         except Determined as error:
-            if name == MAIN or not self.adjustment.adds_covariate:
+            if name == MAIN or not (self.adjustment.adds_covariate or name == SHALLOW):
                 raise InputError(f"{cohort.trait.name}: {error}") from error
-            summary = ModelSummary(
-                samples=len(cohort), note="the other chromosomes determine the trait"
-            )
+            cause = "the libraries' sizes" if name == SHALLOW else "the other chromosomes"
+            summary = ModelSummary(samples=len(cohort), note=f"{cause} determine the trait")
             return TraitModel(cohort, view, None, summary, untested=Status.constant_trait)
         terms = [c.name for c in self.hidden_covariates(cohort)] + model.summary.mean_terms
         summary = replace(
@@ -153,9 +156,10 @@ class PredictorFitter(Fitter):
         return Shared()
 
     def _fit_in(self, context: Context, name: str, shared: Shared) -> TraitModel:
-        cohort = context.cohort
-        hidden = [covariate.name for covariate in self.hidden_covariates(cohort)]
         summary = ModelSummary(
-            samples=len(cohort), kind=OUTCOMES, mean_terms=hidden, raw_residuals=self.raw_residuals
+            samples=len(context.cohort),
+            note=context.note,
+            kind=OUTCOMES,
+            raw_residuals=self.raw_residuals,
         )
-        return TraitModel(cohort, self.view(context), None, summary)
+        return TraitModel(context.cohort, self.view(context), None, summary)

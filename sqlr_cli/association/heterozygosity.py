@@ -31,9 +31,9 @@ _LINKED = 0.02  # a mean r^2; ancestry gives about the square of Fst
 
 
 def hidden_covariates(study: Study) -> list[Covariate | None]:
-    """For each trait, the `Fitter`'s: a matrix's own, or the heterozygosity where that varies."""
+    """For each trait, the `Fitter`'s: the heterozygosity, where that varies."""
     if not study.source.is_genotype:
-        return [study.hidden] * len(study.cohorts)
+        return [None] * len(study.cohorts)
     measured = _Heterozygosity(study)
     shares = (measured.if_it_varies(c.positions[c.samples[0]]) for c in study.cohorts)
     return [None if values is None else Covariate(HETEROZYGOSITY, values) for values in shares]

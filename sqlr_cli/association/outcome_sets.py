@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from sqlr_cli.algebra.basis import project_off, standardise, with_means
-from sqlr_cli.algebra.scores import normal_scores
 from sqlr_cli.algebra.status import Status
 from sqlr_cli.association.adjustments.base import MAIN
 from sqlr_cli.association.observed import observe
@@ -38,13 +37,17 @@ class OutcomeSetTest:
         view, lost = self.group.view(MAIN), Counter[str]()
         batches = [observe(b, view, self.single.thresholds, lost).batch for b in units.features]
         ledgers[0].lose(lost)
-        basis = self.single.everyone.setting.sqlr_basis
+        basis = self.single.everyone(MAIN).setting.sqlr_basis
         rows = np.concatenate([np.empty(0, int), *(b.labels[ROW].to_numpy() for b in batches)])
         values = np.concatenate([basis[:0], *(view.dense(batch.values) for batch in batches)])
-        own = self.single.statistics(values)
+        names = np.concatenate([np.empty(0, str), *map(self.group.names, batches)])
+        own = self.single.statistics(values, names)
         present = [np.flatnonzero(np.isin(rows, members)) for members in units.members]
         tested = [members[own["STATUS"][members] == Status.ok] for members in present]
-        common = self.single.statistics(np.array([_in_common(values[m], basis) for m in tested]))
+        shared = np.array([self.group.common_name(names[members].tolist()) for members in tested])
+        common = self.single.statistics(
+            np.array([_in_common(values[m], basis) for m in tested]), shared
+        )
         found = {
             name: np.array([_combined(own[name][m], p) for m, p in zip(tested, common[name])])
             for name in _COMBINED
@@ -66,10 +69,9 @@ def _in_common(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """It is found without a look at the predictor. A sample that has no member lacks it."""
     if len(values) < 2:
         return np.zeros(basis.shape[1])
-    scores = np.full(values.shape, np.nan)
-    for row, own in zip(scores, values):
-        row[~np.isnan(own)] = normal_scores(own[~np.isnan(own)].astype(float))
-    first = np.linalg.svd(standardise(project_off(basis, with_means(scores))), False)[2][0]
+    first = np.linalg.svd(standardise(project_off(basis, standardise(with_means(values)))), False)[
+        2
+    ][0]
     return np.where(np.isnan(values).all(axis=0), np.nan, first)
 
 

@@ -1,10 +1,9 @@
 """`--predictor`: each feature is the outcome, and the sieve is the predictor's."""
 
-import functools
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -39,9 +38,8 @@ class _Samples:
         """Without `grown`, which is as in `Setting`, these are all the samples."""
         self.cohort, trait = cohort, cohort.trait
         self._sieve = PredictorSieve.of(trait.values, bool(trait.levels), trait.period)
-        hidden = tuple(fitter.hidden_covariates(cohort))
         rows = np.empty((0, len(cohort))) if grown is None else grown
-        setting = Setting(self._sieve, cohort.covariates, hidden, fitter.raw_residuals, rows)
+        setting = Setting(self._sieve, cohort.covariates, fitter.raw_residuals, rows)
         self.setting = setting.with_confounders() if grown is None else setting
         self._covariance = fitter.adjustment.covariance(cohort, MAIN)
         correlation, on_grid = None, grown is None
@@ -80,6 +78,7 @@ class OutcomeTest:
     group: TraitGroup
     thresholds: Thresholds
     shape_below: float
+    _everyone: dict[str, _Samples] = field(default_factory=dict)
 
     @property
     def fitter(self) -> Fitter:
@@ -90,27 +89,32 @@ class OutcomeTest:
         cycle = ("AMPLITUDE", "PEAK") if self.fitter.cohort.trait.period else ()
         return (*OF_EVERY_TEST, "BETA_LIN", "SE_LIN", *cycle)
 
-    @functools.cached_property
-    def everyone(self) -> _Samples:
-        return _Samples(self.fitter, self.fitter.cohort)
+    def everyone(self, name: str) -> _Samples:
+        if name not in self._everyone:
+            self._everyone[name] = _Samples(self.fitter, self.fitter.context(name).cohort)
+        return self._everyone[name]
 
     def run(self, units: Batch, ledgers: Sequence[Ledger]) -> Iterator[Tested]:
         view = self.group.view(MAIN)
         observed = observe(units, view, self.thresholds, lost := Counter[str]())
         ledgers[0].lose(lost)
-        if len(observed.batch):
-            statistics = self.statistics(values := view.dense(observed.values))
-            ranked = np.argsort(statistics[KEY], kind="stable")[:TOP_HITS]
-            best = ranked[statistics[KEY][ranked] <= self.shape_below].tolist()
-            shapes = {i: json.dumps(self._shape(values[i], int(statistics["DF"][i]))) for i in best}
-            yield Tested(0, observed.batch.labels, statistics | {"N": observed.tally.n}, shapes)
+        if not len(batch := observed.batch):
+            return
+        values, names = view.dense(observed.values), self.group.names(batch)
+        for name, count in Counter(names.tolist()).items():
+            ledgers[0].serve(name, self.group.models(name).by_trait[0].summary, count)
+        statistics = self.statistics(values, names)
+        ranked = np.argsort(statistics[KEY], kind="stable")[:TOP_HITS]
+        best = ranked[statistics[KEY][ranked] <= self.shape_below].tolist()
+        shapes = {i: json.dumps(self._shape(values[i], int(statistics["DF"][i]))) for i in best}
+        yield Tested(0, batch.labels, statistics | {"N": observed.tally.n}, shapes)
 
-    def statistics(self, values: np.ndarray) -> Statistics:
-        """`values` are [feature, row of the cohort]."""
+    def statistics(self, values: np.ndarray, names: np.ndarray) -> Statistics:
+        """`values` are [feature, row of the cohort], and `names` are those of their models."""
         found = {name: np.full(len(values), np.nan) for name in _NUMBERS}
         status = np.where(np.isinf(values).any(axis=1), Status.not_finite, 0).astype(np.int8)
-        for rows, present in _by_samples(values, status == Status.ok):
-            if (samples := self._among(present)) is None:
+        for rows, present in _alike(values, names, status == Status.ok):
+            if (samples := self._among(present, str(names[rows[0]]))) is None:
                 status[rows] = Status.too_few_samples
                 continue
             for part in np.array_split(rows, -(-len(rows) * len(present) // _CELLS_AT_ONCE)):
@@ -127,11 +131,14 @@ class OutcomeTest:
         )[failed]
         return found | {"STATUS": status, KEY: sort_key(found[KEY])}
 
-    def _among(self, present: np.ndarray) -> _Samples | None:
+    def _among(self, present: np.ndarray, name: str) -> _Samples | None:
+        everyone = self.everyone(name)
         if present.all():
-            return self.everyone
-        cohort = self.fitter.cohort.without(~present, "missing")
-        grown = self.everyone.setting.grown[:, present]
+            return everyone
+        cohort, grown = (
+            everyone.cohort.without(~present, "missing"),
+            everyone.setting.grown[:, present],
+        )
         return _Samples(self.fitter, cohort, grown) if cohort.is_testable else None
 
     def _shape(self, values: np.ndarray, df: int) -> Shape:
@@ -147,11 +154,13 @@ class OutcomeTest:
         return describe_shape(basis, residual, trait.values, df, False, least)
 
 
-def _by_samples(values: np.ndarray, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The wanted rows that have the same samples, and the marks of those."""
-    present, alike = ~np.isnan(values), dict[bytes, list[int]]()
+def _alike(
+    values: np.ndarray, names: np.ndarray, wanted: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The wanted rows that have the same model's name and the same samples; and those samples."""
+    present, alike = ~np.isnan(values), dict[tuple[str, bytes], list[int]]()
     for row, key in zip(np.flatnonzero(wanted).tolist(), np.packbits(present[wanted], axis=1)):
-        alike.setdefault(key.tobytes(), []).append(row)
+        alike.setdefault((names[row], key.tobytes()), []).append(row)
     return ((np.array(rows), present[rows[0]]) for rows in alike.values())
 
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from sqlr_cli.algebra.genotype_sieve import GenotypeSieve
 from sqlr_cli.algebra.view import SampleView
-from sqlr_cli.association.adjustments.base import MAIN
+from sqlr_cli.association.adjustments.base import MAIN, SHALLOW
 from sqlr_cli.association.fitters import Fitter, TraitModel
 from sqlr_cli.execution.threads import map_in_order
-from sqlr_cli.readers.source import Batch
+from sqlr_cli.readers.source import IS_SHALLOW, Batch
 
 MOST_TRAITS = 48  # in a group; a batch's sums for all of them are in memory at once
 _MOST_BULKY = 6
@@ -88,6 +88,8 @@ class TraitGroup:
 
     def names(self, batch: Batch) -> np.ndarray:
         """The name of each feature's models."""
+        if IS_SHALLOW in batch.labels.column_names:
+            return np.where(batch.labels[IS_SHALLOW].to_numpy(), SHALLOW, MAIN)
         if not self._sex_linked and not self.by_chromosome:
             return np.full(len(batch), MAIN)
         return self.names_of(batch.labels["CHR"])
@@ -105,13 +107,13 @@ class TraitGroup:
             yield name, batch.take(np.flatnonzero(names == name))
 
     def common_name(self, names: Iterable[str]) -> str:
-        """Of the models for features that are tested together: Y's, then X's, then their own.
+        """Of the models for features tested together: Y's, X's or SHALLOW, or else their own.
 
         Several autosomes get the main ones, which leave no chromosome out.
         """
         distinct = set(names)
-        if sex_linked := distinct.intersection(self._sex_linked):
-            return max(sex_linked)
+        if special := distinct & {*self._sex_linked, SHALLOW}:
+            return max(special)
         return distinct.pop() if len(distinct) == 1 else MAIN
 
 

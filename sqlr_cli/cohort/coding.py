@@ -39,6 +39,7 @@ _FORMATTED_NUMBER = (
 )
 _STATED_KINDS = {CASE_CONTROL: "binary", MEASURED: "quantitative"}
 _CASE = re.compile(r"(?i)cases?|affected|yes|y|true|t|pos(itive)?|diseased?|patients?|tumou?r")
+_EARLIER = re.compile(r"(?i)pre([ _-].*)?|before|baseline|untreated|placebo|vehicle|wt|wild.?type")
 _CONTROL = re.compile(
     r"(?i)controls?|ctrl|ctl|hc|cn|healthy|normal|unaffected|no|n|false|f|neg(ative)?"
     r"|no[nt]?[ _-].+"
@@ -144,6 +145,8 @@ def code_predictor(table: Table, name: str, options: Phenotypes) -> Trait:
             name, column.values, False, f"a factor of {len(levels):,} levels", True, levels
         )
     pair = _case_last(name, levels, options.case_label)
+    if options.case_label is None and _EARLIER.fullmatch(pair[1]):
+        pair = pair[::-1]
     values = column.values if pair == levels else 1 - column.values
     return Trait(
         name, values, False, "a factor; slopes are its second level less its first", True, pair

@@ -19,11 +19,17 @@ from sqlr_cli.readers.survey import survey
 
 _MOST_FEATURES = 20_000
 _MOST_OVERFIT = 0.05  # of the features' residual variance
+_LEVELS_EACH = 4  # of a random factor
 _ROUNDS = 30
 _REACH = 3.5  # of Tukey's weights, in robust SDs
 
 
 def hidden_factors(whole: Catalogue, width: int, cohort: Cohort, count: int) -> list[Covariate]:
+    for group in (group for group in cohort.groups if count > len(group.levels) // _LEVELS_EACH):
+        raise InputError(
+            f"--expr-pcs {count}: the {len(group.levels):,} levels of {group.name} support "
+            f"{len(group.levels) // _LEVELS_EACH} hidden factor(s). More would use up their df."
+        )
     view, trait = SampleView.of_rows(cohort.positions, width), cohort.trait
     values = np.concatenate([view.dense(batch.values) for batch in survey(whole, _MOST_FEATURES)])
     basis, sieve = (
@@ -40,7 +46,10 @@ def hidden_factors(whole: Catalogue, width: int, cohort: Cohort, count: int) -> 
     noise = np.sqrt(np.maximum(1 - np.sum(loadings**2, axis=1, keepdims=True), 1e-3))
     along = np.array([_robust_slopes(loadings / noise, own) for own in (effects / noise).T])
     rows = factors + along.reshape(len(frame), count).T @ frame
-    return [Covariate(f"hidden factor {k}", row) for k, row in enumerate(standardise(rows), 1)]
+    return [
+        Covariate(f"hidden factor {k}", row, is_plain=True)
+        for k, row in enumerate(standardise(rows), 1)
+    ]
 
 
 def _leading(rows: np.ndarray, count: int, nu: int) -> np.ndarray:

@@ -51,7 +51,7 @@ class Study:
     """`passed_over` counts, for each input, what its reader made no use of.
 
     `components` are those of `--pcs`, as rows with a value for each of the source's samples.
-    `scale` and `hidden` are a matrix's, as in `Transformed`.
+    `scale` and `depth` are a matrix's, as in `Transformed`.
     """
 
     source: Source
@@ -68,7 +68,7 @@ class Study:
     background: Background
     components: np.ndarray
     scale: str | None
-    hidden: Covariate | None
+    depth: Covariate | None
 
     @functools.cached_property
     def as_tabled(self) -> list[Cohort]:
@@ -128,7 +128,7 @@ def open_study(inputs: Inputs, sets: Sets | None = None, scratch: str | None = N
         source, genome, catalogue, cohorts, sheets, trait_sheet.everyone, selection, sets,
         passed_over, excerpts, assembly, Background(source, Selection(genome), scratch),
         components=np.empty((0, len(source.samples)), np.float32), scale=scaled.scale,
-        hidden=scaled.hidden,
+        depth=scaled.depth,
     )  # fmt: skip
 
 

@@ -5,8 +5,10 @@ import functools
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import special
 
@@ -15,12 +17,16 @@ from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.selection import Selection
-from sqlr_cli.readers.source import Batch, Catalogue, ChangedBlock, Source
+from sqlr_cli.readers.source import IS_SHALLOW, Batch, Catalogue, ChangedBlock, Source
 
 log = logging.getLogger("sqlr")
 
 _LEAST_FEATURES = 100  # the total of a few is no library size
 _LEAST_TOP_COUNT = 100
+_WHOLE_SHARE = 0.4  # of the values above zero
+_SKEWED, _UNEVEN = 20, 0.1  # the top value over the mean; the totals' SD over theirs
+_LEAST_REFERENCES = 50  # features that every sample has
+_FEW_READS = 20  # that a feature expects in a shallow library
 _PRIOR_COUNT = 2  # in a library of average size
 _TOTALS = r"^(__[a-z_]+|N_(unmapped|multimapping|noFeature|ambiguous))$"  # HTSeq's and STAR's
 
@@ -29,11 +35,11 @@ Change = Callable[[np.ndarray], np.ndarray]  # picklable
 
 @dataclass(frozen=True)
 class Transformed:
-    """`scale` says what was done. `hidden` is for SQLR's null model, by the source's samples."""
+    """`scale` says what was done. `depth` is for the shallow features, by the source's samples."""
 
     source: Source
     scale: str | None = None
-    hidden: Covariate | None = None
+    depth: Covariate | None = None
 
 
 def transformed(source: Source, asked: str | None) -> Transformed:
@@ -41,36 +47,52 @@ def transformed(source: Source, asked: str | None) -> Transformed:
     if source.is_genotype:
         return Transformed(source)
     whole = source.catalogue(Selection(Genome()))
-    if asked is None and _are_counts(whole):
-        if whole.size >= _LEAST_FEATURES:
+    if asked is None:
+        looks = _looks_of(whole)
+        if looks.are_counts and whole.size >= _LEAST_FEATURES:
             return _per_million(source, whole, "raw counts, taken as ")
-        log.warning(
-            f"{source.samples.origin} seems to hold raw counts, of too few features to tell each "
-            "library's size. Normalise them first, or add library size as a covariate."
-        )
+        if looks.are_counts or (looks.follow_depth and whole.size >= _LEAST_FEATURES):
+            log.warning(
+                f"{source.samples.origin} seems to hold raw counts, in which any test will find "
+                "library size. Normalise them, or give --expr-transform logcpm if they are of the "
+                "whole genome."
+            )
     match asked:
         case "logcpm":
             return _per_million(source, whole)
         case "log":
             shift = float(_checked(whole, asked, np.inf) == 0)
             change = functools.partial(_logs, shift)
-            return Transformed(_changed(source, change), "log(x + 1)" if shift else "log(x)")
+            return Transformed(_of_values(source, change), "log(x + 1)" if shift else "log(x)")
         case "logit":
             _checked(whole, asked, 1)
-            return Transformed(_changed(source, _logits), "log(x / (1 - x))")
+            return Transformed(_of_values(source, _logits), "log(x / (1 - x))")
         case "rint":
-            return Transformed(_changed(source, _scores), "normal scores of each feature's ranks")
+            return Transformed(_of_values(source, _scores), "normal scores of each feature's ranks")
     return Transformed(source)
 
 
-def _are_counts(whole: Catalogue) -> bool:
-    top = 0.0
+class _Looks(NamedTuple):
+    are_counts: bool = False
+    follow_depth: bool = False
+
+
+def _looks_of(whole: Catalogue) -> _Looks:
+    """Estimated counts, as RSEM's, are whole wherever no read is shared."""
+    top, positive, integers, totals = 0.0, 0, 0, 0.0
     for batch in whole.batches():
-        values = batch.values[np.isfinite(batch.values)]
-        if (values < 0).any() or (values != np.rint(values)).any():
-            return False
-        top = values.max(initial=top)
-    return top > _LEAST_TOP_COUNT
+        if (batch.values < 0).any():
+            return _Looks()
+        values = np.where(np.isfinite(batch.values), batch.values, 0)
+        top, totals = values.max(initial=top), totals + values.sum(axis=0)
+        positive += int(np.count_nonzero(values))
+        integers += int(np.count_nonzero((values > 0) & (values == np.rint(values))))
+    if top <= _LEAST_TOP_COUNT:
+        return _Looks()
+    is_skewed = top * positive > _SKEWED * np.sum(totals)
+    return _Looks(
+        integers > _WHOLE_SHARE * positive, is_skewed and np.std(totals) > _UNEVEN * np.mean(totals)
+    )
 
 
 def _checked(whole: Catalogue, transform: str, most: float) -> float:
@@ -88,29 +110,42 @@ def _checked(whole: Catalogue, transform: str, most: float) -> float:
 
 
 def _per_million(source: Source, whole: Catalogue, lead: str = "") -> Transformed:
-    """A rare gene's log still follows the depth, so SQLR's null model gets that too."""
     _checked(whole, "logcpm", np.inf)
-    sizes = np.zeros(len(source.samples))
+    sizes, logs = np.zeros(len(source.samples)), []
     for batch in whole.batches():
         is_total = pc.match_substring_regex(batch.labels["FEATURE"], _TOTALS).to_numpy()
-        sizes += np.sum(batch.values, axis=0, where=np.isfinite(batch.values) & ~is_total[:, None])
+        counts = np.where(np.isfinite(batch.values), batch.values, 0)[~is_total]
+        sizes += counts.sum(axis=0)
+        logs.append(np.log(counts[counts.all(axis=1)]))
     if not sizes.all():
         raise InputError(
             f"{source.samples.origin}: sample '{source.samples.ids[int(np.argmin(sizes))]}' has no "
             "counts, so it has none per million. Delete its row of the trait table."
         )
+    sizes, scale = _effective(sizes, np.concatenate(logs)), f"{lead}log2 counts per million"
     changed = _changed(source, functools.partial(_logs_per_million, sizes))
-    scale = f"{lead}log2 counts per million"
-    return Transformed(changed, scale, Covariate("log library size", np.log(sizes)))
+    return Transformed(changed, scale, Covariate("log library size", np.log(sizes), is_plain=True))
 
 
-def _changed(source: Source, change: Change) -> Source:
+def _effective(totals: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    """Sizes by the median ratio, so that genes which take more reads do not lower the rest."""
+    if len(logs) < _LEAST_REFERENCES:
+        return totals
+    shifts = np.log(np.median(np.exp(logs - logs.mean(axis=1, keepdims=True)), axis=0))
+    return np.exp(shifts - shifts.mean() + np.log(totals).mean())
+
+
+def _changed(source: Source, change: Callable[[Batch], Batch]) -> Source:
     def catalogue(selection: Selection) -> Catalogue:
-        found, of_batch = source.catalogue(selection), functools.partial(_with_values, change)
-        found.blocks = [ChangedBlock(block, of_batch) for block in found.blocks]
+        found = source.catalogue(selection)
+        found.blocks = [ChangedBlock(block, change) for block in found.blocks]
         return found
 
     return dataclasses.replace(source, catalogue=catalogue)
+
+
+def _of_values(source: Source, change: Change) -> Source:
+    return _changed(source, functools.partial(_with_values, change))
 
 
 def _with_values(change: Change, batch: Batch) -> Batch:
@@ -121,10 +156,14 @@ def _logs(shift: float, values: np.ndarray) -> np.ndarray:
     return np.log(values + shift)
 
 
-def _logs_per_million(sizes: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _logs_per_million(sizes: np.ndarray, batch: Batch) -> Batch:
     """As edgeR's: the prior count grows with the library, so a zero is one value in them all."""
-    prior = _PRIOR_COUNT / sizes.mean()
-    return np.log2((values / sizes + prior) / (1 + 2 * prior) * 1e6)
+    prior, shares = _PRIOR_COUNT / sizes.mean(), batch.values / sizes
+    is_shallow = np.nan_to_num(shares).mean(axis=1) * np.quantile(sizes, 0.1) < _FEW_READS
+    values = np.log2((shares + prior) / (1 + 2 * prior) * 1e6)
+    return Batch(
+        batch.labels.append_column(IS_SHALLOW, pa.array(is_shallow)), values, batch.encoding
+    )
 
 
 def _logits(values: np.ndarray) -> np.ndarray:

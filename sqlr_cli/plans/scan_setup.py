@@ -103,7 +103,7 @@ def _groups(study: Study, request: ScanRequest) -> list[TraitGroup]:
     width, is_genotype = len(study.source.samples), study.source.is_genotype
     kind = PredictorFitter if request.predictor else Fitter
     fitters = [
-        kind(cohort, width, study.genome, adjustment, request.raw_residuals, hidden)
+        kind(cohort, width, study.genome, adjustment, request.raw_residuals, hidden, study.depth)
         for (cohort, adjustment), hidden in zip(*_allowances(study, request))
     ]
     # Given the others, the features that pass and their models are each trait's own.

@@ -17,6 +17,7 @@ from sqlr_cli.readers.tabular.tables import Table
 
 ROW = "_ROW"  # a label that rises in file order within a block
 PLOIDY = "_PLOIDY"  # a label of some formats: a variant's highest, and at least 2
+IS_SHALLOW = "_IS_SHALLOW"  # a label of counts: they are so few that their log follows the depth
 
 
 class Encoding(enum.Enum):

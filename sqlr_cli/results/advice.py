@@ -1,4 +1,4 @@
-"""What a high lambda means, in the words that the summary and the report share."""
+"""What a high lambda or a small sample means, in the words of the summary and the report."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from sqlr_cli.results.record import PValueCounts, ScanRecord
 
 _HIGH = 1.2
 _CHANCE = 1e-3  # of a lambda that counts as high, among few tests
+_FEW_SAMPLES = 30
 _LEAST_TESTS = 10
 _LEAST_SMALL = 0.06  # the share below 0.05; a discrete trait's median p-value can stray alone
 _REGION = 25_000_000  # bases; every human chromosome is longer
@@ -37,12 +38,24 @@ class Advice(NamedTuple):
 
 
 def advice(record: ScanRecord) -> Advice | None:
+    return high_lambda(record) or _of_few_samples(record)
+
+
+def high_lambda(record: ScanRecord) -> Advice | None:
     high = {test: value for test in _NAMES if (value := _if_high(record, test))}
     if not high:
         return None
     values = " and ".join(f"{value:.2f} for {_NAMES[test]}" for test, value in high.items())
     finding = f"Lambda is high: {values}, where null features give 1."
     return Advice(finding, *_reason(record, "nonlinear" in high))
+
+
+def _of_few_samples(record: ScanRecord) -> Advice | None:
+    found, samples = record.significant, record.samples.used
+    if samples >= _FEW_SAMPLES or found.linear_only <= found.by_sqlr:
+        return None
+    finding = f"P works on ranks, and those of {samples} samples can hardly reach the threshold."
+    return Advice(finding, "Go by P_LIN if the values are nearly normal, or by Q.", False)
 
 
 def _reason(record: ScanRecord, bends: bool) -> tuple[str, bool]:

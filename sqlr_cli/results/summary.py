@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sqlr_cli.messages.wording import counted, describe_losses, hit_name, listing
 from sqlr_cli.models.description import OUTCOMES, ModelSummary
-from sqlr_cli.results.advice import advice
+from sqlr_cli.results.advice import advice, high_lambda
 from sqlr_cli.results.record import (
     Coding,
     FeatureCounts,
@@ -61,7 +61,7 @@ def summary_of_table(records: Sequence[RunRecord]) -> str:
     lines += [*_inputs(first), *_covariates(first)]
     if isinstance(first, TestedRecord) and not scans:
         return aligned([*lines, _shard(first)])
-    doubts = Counter(given.reason for given in map(advice, scans) if given)
+    doubts = Counter(given.reason for given in map(high_lambda, scans) if given)
     notes = [("Caution", f"Lambda is high for {n:,} trait(s). {why}") for why, n in doubts.items()]
     rows = list(map(_trait_cells, scans))
     widths = [max(map(len, column)) for column in zip(*rows)]
@@ -159,7 +159,10 @@ def _null_model(record: TestedRecord) -> Iterator[Line]:
     for name, model in record.chromosome_models.items():
         if model.note:
             counts = f"{model.features:,} tests, {model.samples:,} samples"
-            yield f"Chromosome {name}", f"{counts}: {model.note}"
+            yield (
+                f"Chromosome {name}" if "expr" not in record.arguments else name.capitalize(),
+                f"{counts}: {model.note}",
+            )
 
 
 def _relatives_lines(record: FitRecord, models: Iterable[ModelSummary]) -> Iterator[Line]:
@@ -214,7 +217,7 @@ def _steps(model: ModelSummary) -> list[str]:
             if model.raw_residuals
             else "normal scores, and a full model where in doubt"
         )
-        return [f"each feature's own: {steps}", *[mean] * bool(model.mean_terms)]
+        return [f"each feature's own: {steps}"]
     if model.is_logistic:
         return [f"logistic, on the {model.scale or 'log odds'}; {_SCORE_TESTS}", mean]
     if model.raw_residuals:

@@ -7,26 +7,29 @@ from sqlr_cli import InputError
 from tests.helpers import assert_met, assert_same, by_name, invoke, summary_of
 from validation import counts as validated
 
-LINEAR = ["BETA_LIN", "SE_LIN", "P_LIN"]
-
 
 @pytest.fixture
 def counts(study):
-    means = np.geomspace(1, 500, 120)[:, None] * study.rng.uniform(0.3, 3, 150)
+    means = np.geomspace(1, 9000, 120)[:, None] * study.rng.uniform(0.3, 3, 150)
     return pd.DataFrame(study.rng.poisson(means), [f"g{i}" for i in range(120)], study.ids)
 
 
 def test_raw_counts_become_logs_per_million_whatever_the_filters(study, counts):
-    sizes = counts.sum()
+    logs = np.log(counts[counts.all(axis=1)])
+    sizes = np.exp(logs.sub(logs.mean(axis=1), axis=0)).median()
+    sizes *= stats.gmean(counts.sum() / sizes)
     prior = 2 * sizes / sizes.mean()
     expected = study.scan(expr=np.log2((counts + prior) / (sizes + 2 * prior) * 1e6))
     with_totals = pd.concat([counts, counts[-1:].rename(lambda _: "__no_feature") ** 2])
     results = study.scan(expr=with_totals, extract=["g1", "g90"])
-    assert_same(expected[expected.FEATURE.isin(["g1", "g90"])], results, LINEAR)
+    assert_same(
+        expected[expected.FEATURE == "g90"], results[results.FEATURE == "g90"], ["P", "BETA_LIN"]
+    )
+    assert results.attrs["record"]["chromosome_models"]["few reads"]["features"] == 1
     assert "raw counts, taken as log2 counts per million" in summary_of(results.attrs["record"])
     assert_same(study.scan(expr=counts), study.scan(expr=counts * 1.0, expr_transform="logcpm"))
     as_given = study.scan(expr=counts, expr_transform="none")
-    assert_same(as_given, study.scan(expr=counts + 0.5))
+    assert_same(as_given, study.scan(expr=counts - 0.5))
 
 
 @pytest.mark.parametrize(
@@ -81,4 +84,4 @@ def test_shards_carry_the_transform(study, counts):
 
 
 def test_a_trait_that_goes_with_the_depth_finds_nothing():
-    assert_met(validated.depth(genes=4000))
+    assert_met([*validated.depth(genes=4000), *validated.composition(genes=2000)])

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sqlr_cli.models.relatives.sharing import Sharing
 
 MAIN = ""  # the name of the model that serves every chromosome without one of its own
+SHALLOW = "few reads"  # the name of the model of the counts whose logs follow the depth
 
 
 class Adjustment:

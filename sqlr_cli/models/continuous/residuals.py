@@ -65,8 +65,17 @@ def with_scored_levels(
     codes = whitening.finest if whitening else None
     if codes is None or len(roots := np.sqrt(np.bincount(codes))) < _LEAST_LEVELS:
         return scores
-    sums = np.array([np.bincount(codes, row) for row in np.atleast_2d(scores)]) / roots
-    changes = (normal_scores(sums) * sums.std(axis=1, keepdims=True) - sums) / roots
+    sums, of_basis = (
+        np.array([np.bincount(codes, row) for row in np.atleast_2d(rows)]) / roots
+        for rows in (scores, basis)
+    )
+    # Scoring the rows has moved variance into the sums or out of them; they get their df's share.
+    between = max(len(roots) - np.sum(of_basis**2), 1)
+    within = max(len(codes) - len(basis) - between, 1)
+    left = np.sum(np.atleast_2d(scores) ** 2, axis=1) - np.sum(sums**2, axis=1)
+    even = normal_scores(sums)
+    sizes = np.sqrt(np.maximum(left, 0) * between / within / np.sum(even**2, axis=1))
+    changes = (even * sizes[:, None] - sums) / roots
     return project_off(basis, scores + changes[:, codes].reshape(scores.shape))
 
 

@@ -8,6 +8,7 @@ from scipy import interpolate
 
 from sqlr_cli.algebra.basis import orthonormalise, project_off
 from sqlr_cli.algebra.design import Design, Whitening
+from sqlr_cli.algebra.predictor import PredictorSieve
 from sqlr_cli.models.outcomes.frame import Frame
 from sqlr_cli.models.relatives.covariance import Covariance
 
@@ -17,17 +18,17 @@ _MOST_PROBES = 512
 
 
 class Correlation:
-    """Variances are estimated by REML with the `lines` in the model, as lme4 would.
+    """Variances are estimated by REML with the tested `columns` in the model, as lme4 would.
 
     With `on_grid`, outcomes of nearly equal ratios share a whitening.
     """
 
     def __init__(
-        self, covariance: Covariance, basis: np.ndarray, lines: np.ndarray, on_grid: bool
+        self, covariance: Covariance, basis: np.ndarray, columns: np.ndarray, on_grid: bool
     ) -> None:
         self._covariance, self._on_grid = covariance, on_grid and covariance.parts == 1
-        self._basis, self._lines = basis, lines
-        self._full = orthonormalise(np.vstack([basis, lines]))[0]
+        self._basis, self.columns = basis, columns
+        self._full = orthonormalise(np.vstack([basis, columns]))[0]
         self._whitenings: dict[int, tuple[Whitening, float]] = {}
 
     def divided(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Whitening]]:
@@ -57,19 +58,27 @@ class Correlation:
 
     @functools.cached_property
     def df_share(self) -> float:
-        """Satterthwaite's, for the lines: a donor's age has the df of the donors, not the samples.
+        """Satterthwaite's: a donor's age has the df of the donors, not the samples.
 
-        The variance along a line is read off the regression of all the residual's directions'
+        The variance along a column is read off the regression of all the residual's directions'
         variances on how much of each is shared.
         """
         whitening, n = self._covariance.at(1.0)[0], self._full.shape[1]
-        units = Frame(self._basis, self._lines, len(self._lines), whitening).units
-        basis = Design.fitted(self._full, self._lines[0], whitening).basis
+        units = Frame(self._basis, self.columns, len(self.columns), whitening).units
+        basis = Design.fitted(self._full, self.columns[0], whitening).basis
         rng = np.random.default_rng(0)
         signs = np.eye(n) if n <= _MOST_PROBES else rng.choice([-1.0, 1.0], (_MOST_PROBES, n))
         probes, nu = project_off(basis, signs), n - len(basis)
         images = project_off(basis, whitening(whitening.back(probes)))
         mean, size = np.sum(probes * images) / np.sum(probes**2), np.sum(probes**2)
         spread = np.sum((images - mean * probes) ** 2) / size
-        own = np.sum(whitening.back(units) ** 2) / max(np.sum(units**2), 1)
-        return float(np.clip(1 / (1 + (own - mean) ** 2 / max(spread, 1e-9)), 1 / max(nu, 1), 1))
+        own = np.sum(whitening.back(units[units.any(axis=1)]) ** 2, axis=1)
+        furthest = np.max((own - mean) ** 2, initial=0)
+        return float(np.clip(1 / (1 + furthest / max(spread, 1e-9)), 1 / max(nu, 1), 1))
+
+    def beside_curves(self, sieve: PredictorSieve) -> "Correlation":
+        """From the lines', that of as many levels as half of their df allow."""
+        df = self.df_share * (self._full.shape[1] - len(self._full)) + sieve.levels.lines
+        end = max([sieve.levels.lines, *(end for end in sieve.levels.ends if 2 * end <= df)])
+        columns = sieve.columns * (np.arange(len(sieve.columns)) < end)[:, None]
+        return Correlation(self._covariance, self._basis, columns, self._on_grid)

@@ -8,12 +8,13 @@ from sqlr_cli.algebra.basis import frame_of, project_off
 from sqlr_cli.algebra.design import Design, Fit, Whitening
 
 _LIKELY = 1.3  # standard errors
+_FEW = 0.25  # of the samples
 
 
 class Frame:
     """`units` are what each of the sieve's columns adds, as unit vectors or zeros.
 
-    Correlated samples leave a `df_share` of the residual's df for judging the first `lines`.
+    Correlated samples leave a `df_share` of the residual's df for judging them.
     """
 
     def __init__(
@@ -35,14 +36,10 @@ class Frame:
         """Of rows that are orthogonal to the basis."""
         components, (m, n) = self.units @ residuals.T, residuals.shape
         pivots = np.repeat(self.triangle.diagonal()[:, None], m, axis=1)
-        lines, curves = (np.sum(part**2, axis=0) for part in np.split(components, [self.lines]))
-        left = np.maximum(np.einsum("ij,ij->i", residuals, residuals) - lines, 0) * self._df_share
-        spent = np.count_nonzero(self.triangle.diagonal()[: self.lines])
+        left = np.maximum(np.einsum("ij,ij->i", residuals, residuals) - np.sum(components**2, 0), 0)
+        spent = np.count_nonzero(self.triangle.diagonal())
         nu = np.full(m, spent + (n - self.design.rank - spent) * self._df_share)
-        least = (1 - self._df_share) * left / 20
-        return Fit(
-            np.vstack([pivots, components, np.maximum(left - curves, least), nu, np.ones(m)])
-        )
+        return Fit(np.vstack([pivots, components, left * self._df_share, nu, np.ones(m)]))
 
     @functools.cached_property
     def _free(self) -> np.ndarray:
@@ -51,13 +48,25 @@ class Frame:
     def spread_factors(self, residuals: np.ndarray) -> np.ndarray:
         """[column, row]: the variance of the samples that bear on a column, over that of all.
 
-        It is 1 where chance explains the excess.
+        It is at least 1, and is 1 where many bear on it and chance explains the excess.
         """
         squares, weights = project_off(self.units, residuals) ** 2 / self._free, self.units**2
         squares /= np.maximum(squares.mean(axis=1, keepdims=True), 1e-300)
-        unevenness = np.maximum(np.sum(weights**2, axis=1) - 1 / weights.shape[1], 1e-9)
-        ratios, chance = weights @ squares.T, np.sqrt(2 * unevenness)[:, None]
-        return np.where(ratios > 1 + _LIKELY * chance, ratios, 1.0)
+        ratios, n = weights @ squares.T, weights.shape[1]
+        chance = np.sqrt(2 * np.maximum(1 / self._bearing - 1 / n, 1e-9))
+        return np.where(ratios > 1 + _LIKELY * chance * (self._bearing > _FEW * n), ratios, 1.0)
+
+    @functools.cached_property
+    def _bearing(self) -> np.ndarray:
+        return 1 / np.maximum(np.sum(self.units**4, axis=1, keepdims=True), 1e-12)
+
+    def as_welch(self, fit: Fit, factors: np.ndarray) -> np.ndarray:
+        """The components, where the excess of variance is known only from the samples that bear."""
+        components = fit.components / np.sqrt(factors)
+        sd = np.sqrt(np.maximum(fit.residual_ss, 1e-300) / np.maximum(fit.nu - fit.size, 1))
+        df = self._bearing / np.maximum(1 - 1 / factors, 1e-9) ** 2
+        # Wallace's normal deviate of a t statistic.
+        return np.sign(components) * sd * np.sqrt(df * np.log1p((components / sd) ** 2 / df))
 
     def directions(self, fit: Fit, columns: slice) -> np.ndarray:
         """The unit vector in which each row's scores on these columns point."""

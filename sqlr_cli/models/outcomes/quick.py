@@ -40,11 +40,10 @@ _TOLERATED_BIAS = 0.4  # in standard errors
 
 @dataclass(frozen=True)
 class Setting:
-    """Of some samples. The `hidden` covariates, and the rows that it has `grown` by, are SQLR's."""
+    """Of some samples. The rows that it has `grown` by are SQLR's alone."""
 
     sieve: PredictorSieve
     covariates: tuple[Covariate, ...]
-    hidden: tuple[Covariate, ...]
     raw_residuals: bool
     grown: np.ndarray
 
@@ -54,16 +53,13 @@ class Setting:
 
     @functools.cached_property
     def sqlr_basis(self) -> np.ndarray:
-        more = np.vstack([*(covariate.columns() for covariate in self.hidden), self.grown])
-        return (
-            np.vstack([self.basis, new_directions(self.basis, more)[0]])
-            if len(more)
-            else self.basis
-        )
+        if not len(self.grown):
+            return self.basis
+        return np.vstack([self.basis, new_directions(self.basis, self.grown)[0]])
 
     @functools.cached_property
     def start(self) -> GrowingBasis:
-        start = GrowingBasis.of((*self.covariates, *self.hidden), self.basis.shape[1])
+        start = GrowingBasis.of(self.covariates, self.basis.shape[1])
         if len(self.grown):
             start.take("what the predictor follows", self.grown)
         return start
@@ -80,24 +76,35 @@ class Setting:
 
 
 class QuickModels:
+    """`correlation` is that beside the lines."""
+
     def __init__(self, setting: Setting, correlation: "Correlation | None") -> None:
-        self.setting, self._correlation, self._levels = setting, correlation, setting.sieve.levels
+        self.setting, self._levels = setting, setting.sieve.levels
+        self._of_lines = correlation
+        self._of_sieve = correlation and correlation.beside_curves(setting.sieve)
 
     def _frames(
-        self, rows: np.ndarray, basis: np.ndarray, columns: np.ndarray
-    ) -> Iterator[tuple[np.ndarray | slice, Frame]]:
-        if (correlation := self._correlation) is None:
-            yield slice(None), Frame(basis, columns, self._levels.lines)
+        self, rows: np.ndarray, is_linear: bool = False
+    ) -> Iterator[tuple[np.ndarray, Frame]]:
+        """Each with the numbers of the rows that it serves."""
+        setting, lines = self.setting, self._levels.lines
+        basis, columns, correlation = (
+            (setting.basis, setting.sieve.lines, self._of_lines)
+            if is_linear
+            else (setting.sqlr_basis, setting.sieve.columns, self._of_sieve)
+        )
+        if correlation is None:
+            yield np.arange(len(rows)), Frame(basis, columns, lines)
             return
         for own, whitening in correlation.divided(rows):
-            yield own, Frame(basis, columns, self._levels.lines, whitening, correlation.df_share)
+            yield own, Frame(basis, correlation.columns, lines, whitening, correlation.df_share)
 
     def linear(self, values: np.ndarray) -> Statistics:
         """The F-test of the values as given. `SLOPES` are [line, row], for a unit of each line."""
-        y, (sieve, lines) = standardise(values), (self.setting.sieve, self._levels.lines)
+        y, lines = standardise(values), self._levels.lines
         sd = np.ptp(values, axis=1) / np.ptp(y, axis=1)
         (f, log_p, se), slopes = np.empty((3, len(y))), np.full((min(lines, 2), len(y)), np.nan)
-        for own, frame in self._frames(y, self.setting.basis, sieve.lines):
+        for own, frame in self._frames(y, is_linear=True):
             fit = frame.fit(frame.adjusted(y[own]))
             f[own], log_p[own] = joint_f_test(fit, lines)
             se[own] = np.sqrt(residual_variance(fit, lines)) / (fit.pivots[0, 0] or np.nan)
@@ -113,48 +120,54 @@ class QuickModels:
         cubes = n**3 - 3 * np.sum((ranks - (n - 1.0)) ** 2, axis=1)
         is_tied = cubes - n > max(_TIED_SHARE * n, _LEAST_TIED) ** 3
         names = ("LR", "DF", "LOG_P", "LOG_P_NONLIN", IN_DOUBT)
-        found = np.empty((len(names), len(values)))
-        for own, frame in self._frames(scaled, self.setting.sqlr_basis, self.setting.sieve.columns):
-            found[:, own] = self._tests(frame, values[own], scaled[own], is_tied[own])
-        return dict(zip(names, found))
+        found = np.empty((len(names) + 1, len(values)))
+        for own, frame in self._frames(scaled):
+            found[:, own] = self._tests(frame, scaled[own], is_tied[own])
+        statistics = dict(zip(names, found))
+        if len(strong := np.flatnonzero(found[-1])):
+            statistics["LOG_P_NONLIN"][strong] = self._beside_lines(standardise(values[strong]))
+        return statistics
 
-    def _tests(
-        self, frame: Frame, values: np.ndarray, scaled: np.ndarray, is_tied: np.ndarray
-    ) -> list[np.ndarray]:
+    def _tests(self, frame: Frame, scaled: np.ndarray, is_tied: np.ndarray) -> list[np.ndarray]:
+        """The statistics, and last the marks of the strong lines."""
         levels, residuals = self._levels, frame.adjusted(scaled)
         # Among tied values, the ranks of residuals would be those of the covariates.
         is_smooth = ~is_tied & (not self.setting.raw_residuals)
         residuals[is_smooth] = _scored(frame.design.basis, residuals[is_smooth])
         fit, factors = self._guarded(frame, residuals, is_smooth)
-        best, curved = best_level(fit, levels), Fit(fit.table.copy())
-        if len(rows := np.flatnonzero(is_smooth & self._has_strong_line(fit))):
-            curved.table[:, rows] = self._beside_line(frame, values[rows]).table
-        log_p_curves = log_p_curved(curved, levels)
+        best, log_p_curves = best_level(fit, levels), log_p_curved(fit, levels)
         notable = np.fmin(best.log_p, log_p_curves) < np.where(is_tied, _NOTABLE_IF_TIED, _NOTABLE)
         rows, doubts = np.flatnonzero(notable & (not self.setting.raw_residuals)), 0.0 * notable
         if len(rows):
             spreads = is_tied[rows] & (factors[:, rows] > 1).any(axis=0)
             tails = self._has_long_tail(frame, fit.take(rows), residuals[rows])
             doubts[rows] = spreads | tails | self._is_confounded(frame, residuals[rows])
-        return [values.shape[1] * best.share, best.df, best.log_p, log_p_curves, doubts]
+        strong = is_smooth & self._has_strong_line(fit)
+        return [scaled.shape[1] * best.share, best.df, best.log_p, log_p_curves, doubts, strong]
 
     def _guarded(
         self, frame: Frame, residuals: np.ndarray, is_smooth: np.ndarray
     ) -> tuple[Fit, np.ndarray]:
         """A noisy minority must not pass for a different one. Also gives the variances' factors."""
         fit, factors = frame.fit(residuals), frame.spread_factors(residuals)
-        fit.components[:] /= np.where(is_smooth, np.sqrt(factors), 1)
+        fit.components[:] = np.where(
+            is_smooth & (factors > 1), frame.as_welch(fit, factors), fit.components
+        )
         return fit, factors
 
     def _has_strong_line(self, fit: Fit) -> np.ndarray:
         f = joint_f_test(fit, lines := self._levels.lines)[0]
         return (f * lines > _STRONG_LINE) & fit.pivots[lines:].any(axis=0)
 
-    def _beside_line(self, frame: Frame, values: np.ndarray) -> Fit:
-        """Scoring would bend a line that is straight on the outcome's own scale."""
-        known = np.vstack([frame.design.basis, frame.units[: frame.lines]])
-        residuals = project_off(known, frame.design.weigh(standardise(values)))
-        return self._guarded(frame, _scored(known, residuals), np.ones(len(values), bool))[0]
+    def _beside_lines(self, values: np.ndarray) -> np.ndarray:
+        """Log P_NONLIN. Scoring would bend a line that is straight on the outcome's own scale."""
+        log_p = np.empty(len(values))
+        for own, frame in self._frames(values):
+            known = np.vstack([frame.design.basis, frame.units[: frame.lines]])
+            scores = _scored(known, project_off(known, frame.design.weigh(values[own])))
+            fit = self._guarded(frame, scores, np.ones(len(own), bool))[0]
+            log_p[own] = log_p_curved(fit, self._levels)
+        return log_p
 
     def _has_long_tail(self, frame: Frame, fit: Fit, residuals: np.ndarray) -> np.ndarray:
         """By the first terms of the Edgeworth series, along the lines and along the curves."""
