@@ -11,8 +11,10 @@ from validation.cohorts import scan, tails_of
 from validation.findings import Finding, run_r
 
 EDGER = """
-a <- commandArgs(TRUE); y <- calcNormFactors(DGEList(read.csv(a[1], row.names = 1)), method = "RLE")
-write.csv(cpm(y, log = TRUE), a[2])
+a <- commandArgs(TRUE); y <- as.matrix(read.csv(a[1], row.names = 1))
+r <- log(y) - rowMeans(log(y)); spread <- apply(sweep(r, 2, apply(r, 2, median)), 1, var)
+size <- exp(apply(r[spread <= median(spread), ], 2, median))
+write.csv(cpm(y, size * exp(mean(log(colSums(y) / size))), log = TRUE), a[2])
 """
 
 
@@ -34,7 +36,7 @@ def depth(genes=60_000, n=200):
 def edger():
     """The slopes on counts, beside those on edgeR's log counts per million."""
     rng = np.random.default_rng(2)
-    counts, trait = _counts(rng, 300, rng.uniform(1e5, 1e6, 60)), rng.normal(size=60)
+    counts, trait = _counts(rng, 300, rng.uniform(1e6, 1e7, 60)), rng.normal(size=60)
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(counts).to_csv(given := Path(folder, "counts.csv"))
         run_r("edgeR", EDGER, given, made := Path(folder, "logs.csv"))

@@ -79,6 +79,13 @@ def sweep(studies=300):
         yield Finding(f"{test}: the worst study's rate / 0.01", worst, high=3, beside=name)
 
 
+def noisy_minority(features=20_000):
+    """Ten samples against fifty, with three times the SD and the same mean."""
+    rng, group = np.random.default_rng(4), 1 * (np.arange(60) < 10)
+    tail = tails_of([scan(rng.normal(size=(features, 60)) * (1 + 2 * group), {"x": group})])["P"]
+    yield tail.rate_finding("P", 1e-3, 1.3)
+
+
 def donors(count=20, features=10_000):
     """Three samples each. Age is the donor's, and the day is the sample's."""
     rng, donor = np.random.default_rng(1), np.repeat(np.arange(count), 3)
@@ -147,4 +154,4 @@ def brain():
     )
 
 
-CHECKS = [sweep, donors, lme4, hidden_factors, brain]
+CHECKS = [sweep, noisy_minority, donors, lme4, hidden_factors, brain]

@@ -131,7 +131,10 @@ def _effective(totals: np.ndarray, logs: np.ndarray) -> np.ndarray:
     """Sizes by the median ratio, so that genes which take more reads do not lower the rest."""
     if len(logs) < _LEAST_REFERENCES:
         return totals
-    shifts = np.log(np.median(np.exp(logs - logs.mean(axis=1, keepdims=True)), axis=0))
+    ratios = logs - logs.mean(axis=1, keepdims=True)
+    # Those genes would still shift the median, so it is taken again among the steadier half.
+    spreads = np.var(ratios - np.median(ratios, axis=0), axis=1)
+    shifts = np.median(ratios[spreads <= np.median(spreads)], axis=0)
     return np.exp(shifts - shifts.mean() + np.log(totals).mean())
 
 

@@ -16,7 +16,9 @@ def counts(study):
 
 def test_raw_counts_become_logs_per_million_whatever_the_filters(study, counts):
     logs = np.log(counts[counts.all(axis=1)])
-    sizes = np.exp(logs.sub(logs.mean(axis=1), axis=0)).median()
+    ratios = logs.sub(logs.mean(axis=1), axis=0)
+    spreads = (ratios - ratios.median()).var(axis=1)
+    sizes = np.exp(ratios[spreads <= spreads.median()].median())
     sizes *= stats.gmean(counts.sum() / sizes)
     prior = 2 * sizes / sizes.mean()
     expected = study.scan(expr=np.log2((counts + prior) / (sizes + 2 * prior) * 1e6))

@@ -8,7 +8,8 @@ from sqlr_cli.algebra.basis import frame_of, project_off
 from sqlr_cli.algebra.design import Design, Fit, Whitening
 
 _LIKELY = 1.3  # standard errors
-_FEW = 0.25  # of the samples
+_DF_EACH = 0.6  # of the samples that bear on a column; the noisiest count the most
+_FEW = 0.3  # of the samples
 
 
 class Frame:
@@ -54,17 +55,22 @@ class Frame:
         squares /= np.maximum(squares.mean(axis=1, keepdims=True), 1e-300)
         ratios, n = weights @ squares.T, weights.shape[1]
         chance = np.sqrt(2 * np.maximum(1 / self._bearing - 1 / n, 1e-9))
-        return np.where(ratios > 1 + _LIKELY * chance * (self._bearing > _FEW * n), ratios, 1.0)
+        return np.where(ratios > 1 + _LIKELY * chance * ~self.rests_on_few, ratios, 1.0)
 
     @functools.cached_property
     def _bearing(self) -> np.ndarray:
         return 1 / np.maximum(np.sum(self.units**4, axis=1, keepdims=True), 1e-12)
 
+    @property
+    def rests_on_few(self) -> np.ndarray:
+        """[column, 1]."""
+        return self._bearing < _FEW * self.units.shape[1]
+
     def as_welch(self, fit: Fit, factors: np.ndarray) -> np.ndarray:
         """The components, where the excess of variance is known only from the samples that bear."""
         components = fit.components / np.sqrt(factors)
         sd = np.sqrt(np.maximum(fit.residual_ss, 1e-300) / np.maximum(fit.nu - fit.size, 1))
-        df = self._bearing / np.maximum(1 - 1 / factors, 1e-9) ** 2
+        df = _DF_EACH * self._bearing / np.clip(factors - 1, 1e-9, 1)
         # Wallace's normal deviate of a t statistic.
         return np.sign(components) * sd * np.sqrt(df * np.log1p((components / sd) ** 2 / df))
 

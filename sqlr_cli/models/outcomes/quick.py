@@ -32,6 +32,7 @@ _TIED_SHARE, _LEAST_TIED = 0.05, 3  # of the samples, at one value
 _STRONG_LINE = 15.0  # a chi-square
 _NOTABLE, _NOTABLE_IF_TIED = np.log(0.002), np.log(0.02)
 _TOLERATED_ERROR = 0.03  # as a share of log p
+_NOISIER = 1.1  # a ratio of variances
 _GROWING_COLUMNS = 4
 _SUSPECTS = 32
 _CLEAR_TERM = 7.0  # a chi-square
@@ -122,13 +123,15 @@ class QuickModels:
         names = ("LR", "DF", "LOG_P", "LOG_P_NONLIN", IN_DOUBT)
         found = np.empty((len(names) + 1, len(values)))
         for own, frame in self._frames(scaled):
-            found[:, own] = self._tests(frame, scaled[own], is_tied[own])
+            found[:, own] = self._tests(frame, values[own], scaled[own], is_tied[own])
         statistics = dict(zip(names, found))
         if len(strong := np.flatnonzero(found[-1])):
             statistics["LOG_P_NONLIN"][strong] = self._beside_lines(standardise(values[strong]))
         return statistics
 
-    def _tests(self, frame: Frame, scaled: np.ndarray, is_tied: np.ndarray) -> list[np.ndarray]:
+    def _tests(
+        self, frame: Frame, values: np.ndarray, scaled: np.ndarray, is_tied: np.ndarray
+    ) -> list[np.ndarray]:
         """The statistics, and last the marks of the strong lines."""
         levels, residuals = self._levels, frame.adjusted(scaled)
         # Among tied values, the ranks of residuals would be those of the covariates.
@@ -142,6 +145,8 @@ class QuickModels:
             spreads = is_tied[rows] & (factors[:, rows] > 1).any(axis=0)
             tails = self._has_long_tail(frame, fit.take(rows), residuals[rows])
             doubts[rows] = spreads | tails | self._is_confounded(frame, residuals[rows])
+            rows = rows[is_smooth[rows]]
+            best.log_p[rows] = np.fmax(best.log_p[rows], self._if_noisier(frame, values[rows]))
         strong = is_smooth & self._has_strong_line(fit)
         return [scaled.shape[1] * best.share, best.df, best.log_p, log_p_curves, doubts, strong]
 
@@ -154,6 +159,16 @@ class QuickModels:
             is_smooth & (factors > 1), frame.as_welch(fit, factors), fit.components
         )
         return fit, factors
+
+    def _if_noisier(self, frame: Frame, values: np.ndarray) -> np.ndarray:
+        """Log P on the outcome's own scale, if a minority bears on the line and is the noisier.
+
+        Ranks hide that just when it matters: the minority then has the highest ones, side by side.
+        """
+        residuals = frame.adjusted(standardise(values))
+        fit, factors = self._guarded(frame, residuals, np.ones(len(values), bool))
+        is_noisier = ((factors > _NOISIER) & frame.rests_on_few)[: frame.lines].any(axis=0)
+        return np.where(is_noisier, best_level(fit, self._levels).log_p, np.nan)
 
     def _has_strong_line(self, fit: Fit) -> np.ndarray:
         f = joint_f_test(fit, lines := self._levels.lines)[0]
