@@ -283,5 +283,5 @@ def test_a_model_on_dask_gives_the_bytes_of_one_run(cohort, as_large, tmp_path):
     sqlr_cli.fit(**cohort, out=(model := tmp_path / "model"))
     sqlr_cli.scan(**options, kinship="loco", out=tmp_path / "one")
     with dask_cluster(tmp_path, workers=1) as (address, _):
-        sqlr_cli.scan(**options, model=model, scheduler=address, out=tmp_path / "dask")
-    assert (tmp_path / "one").read_bytes() == (tmp_path / "dask").read_bytes()
+        sqlr_cli.scan(**options, model=model, scheduler=address, out=tmp_path / "two")
+    assert (tmp_path / "one").read_bytes() == (tmp_path / "two").read_bytes()
