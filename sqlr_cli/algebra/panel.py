@@ -27,7 +27,7 @@ from sqlr_cli.kernels.vectors import aligned_zeros
 _TILE = 2048  # samples whose Gram matrix is made at once
 _SPAN = 6000  # at most; their columns stay in cache, and they repay the tables
 _DOSAGE_OF_CODE = np.array([2, np.nan, 1, 0])
-_BYTES_IN_MEMORY = 1 << 28
+BYTES_IN_MEMORY = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Panel:
     def __init__(self, samples: int, folder: str | None = None) -> None:
         self.samples, self.blocks = samples, list[Block]()
         self._frequencies: list[np.ndarray] = []
-        self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=folder)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(BYTES_IN_MEMORY, dir=folder)  # noqa: SIM115
 
     def __len__(self) -> int:
         return self.blocks[-1].variants.stop if self.blocks else 0

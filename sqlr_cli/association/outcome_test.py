@@ -11,7 +11,6 @@ from sqlr_cli.algebra.basis import project_off, standardise
 from sqlr_cli.algebra.frequencies import Thresholds
 from sqlr_cli.algebra.genotype_sieve import Statistics
 from sqlr_cli.algebra.levels import best_level, log_p_curved
-from sqlr_cli.algebra.predictor import PredictorSieve
 from sqlr_cli.algebra.sieves import Columns
 from sqlr_cli.algebra.status import Status
 from sqlr_cli.association.adjustments.base import MAIN
@@ -36,8 +35,7 @@ class _Samples:
 
     def __init__(self, fitter: Fitter, cohort: Cohort, grown: np.ndarray | None = None) -> None:
         """Without `grown`, which is as in `Setting`, these are all the samples."""
-        self.cohort, trait = cohort, cohort.trait
-        self._sieve = PredictorSieve.of(trait.values, bool(trait.levels), trait.period)
+        self.cohort, self._sieve = cohort, cohort.trait.sieve()
         rows = np.empty((0, len(cohort))) if grown is None else grown
         setting = Setting(self._sieve, cohort.covariates, fitter.raw_residuals, rows)
         self.setting = setting.with_confounders() if grown is None else setting

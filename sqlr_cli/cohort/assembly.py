@@ -9,7 +9,6 @@ import numpy as np
 
 from sqlr_cli.algebra.basis import new_directions
 from sqlr_cli.algebra.filtering import passing_rows
-from sqlr_cli.algebra.predictor import PredictorSieve
 from sqlr_cli.algebra.scores import doubled_ranks, score_of_doubled_rank
 from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.cohort.coding import (
@@ -172,8 +171,7 @@ def check_testable(cohort: Cohort, options: Phenotypes) -> None:
 
 def _check_predictor(cohort: Cohort) -> None:
     trait = cohort.trait
-    sieve = PredictorSieve.of(trait.values, bool(trait.levels), trait.period)
-    if not (df := len(new_directions(cohort.adjusted[0], sieve.lines)[0])):
+    if not (df := len(new_directions(cohort.adjusted[0], trait.sieve().lines)[0])):
         raise InputError(f"The covariates determine {trait.name}. Drop the one that copies it.")
     if 2 * df > (left := len(cohort) - len(cohort.adjusted[0])):
         raise InputError(f"{trait.name} takes {df:,} df, over half of the {left:,} that are left.")

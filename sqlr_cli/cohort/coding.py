@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sqlr_cli.algebra.predictor import PredictorSieve
 from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.options.inputs import Phenotypes
@@ -60,6 +61,9 @@ class Trait:
     is_predictor: bool = False
     levels: tuple[str, ...] = ()
     period: float | None = None
+
+    def sieve(self) -> PredictorSieve:
+        return PredictorSieve.of(self.values, bool(self.levels), self.period)
 
 
 def can_be_a_trait(table: Table, name: str, options: Phenotypes) -> bool:

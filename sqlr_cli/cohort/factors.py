@@ -8,7 +8,6 @@ a robust regression of the features' effects on their loadings, where true effec
 import numpy as np
 
 from sqlr_cli.algebra.basis import new_directions, project_off, standardise, with_means
-from sqlr_cli.algebra.predictor import PredictorSieve
 from sqlr_cli.algebra.scores import normal_scores
 from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.algebra.view import SampleView
@@ -30,12 +29,9 @@ def hidden_factors(whole: Catalogue, width: int, cohort: Cohort, count: int) -> 
             f"--expr-pcs {count}: the {len(group.levels):,} levels of {group.name} support "
             f"{len(group.levels) // _LEVELS_EACH} hidden factor(s). More would use up their df."
         )
-    view, trait = SampleView.of_rows(cohort.positions, width), cohort.trait
+    view = SampleView.of_rows(cohort.positions, width)
     values = np.concatenate([view.dense(batch.values) for batch in survey(whole, _MOST_FEATURES)])
-    basis, sieve = (
-        cohort.adjusted[0],
-        PredictorSieve.of(trait.values, bool(trait.levels), trait.period),
-    )
+    basis, sieve = cohort.adjusted[0], cohort.trait.sieve()
     frame = new_directions(basis, sieve.columns[: sieve.levels.ends[:3][-1]])[0]
     rows = project_off(basis, normal_scores(with_means(values)))
     effects, rest = rows @ frame.T, project_off(frame, rows)

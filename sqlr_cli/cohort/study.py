@@ -85,17 +85,20 @@ class Study:
 
     def _with_hidden_factors(self, count: int, options: Phenotypes) -> "Study":
         whole, width = self.source.catalogue(Selection(self.genome)), len(self.source.samples)
-        cohorts = [c.adjusted_for(*hidden_factors(whole, width, c, count)) for c in self.cohorts]
-        for cohort in cohorts:
-            check_testable(cohort, options)
-        return dataclasses.replace(self, cohorts=cohorts)
+        return self._adjusted_for(lambda c: hidden_factors(whole, width, c, count), options)
 
     def with_components(self, rows: np.ndarray, options: Phenotypes) -> "Study":
         added = [Covariate(f"genotype PC{k}", row) for k, row in enumerate(rows.astype(float), 1)]
-        cohorts = [c.adjusted_for(*(pc.take(c.positions) for pc in added)) for c in self.cohorts]
+        study = self._adjusted_for(lambda c: [pc.take(c.positions) for pc in added], options)
+        return dataclasses.replace(study, components=rows)
+
+    def _adjusted_for(
+        self, covariates_of: Callable[[Cohort], list[Covariate]], options: Phenotypes
+    ) -> "Study":
+        cohorts = [cohort.adjusted_for(*covariates_of(cohort)) for cohort in self.cohorts]
         for cohort in cohorts:
             check_testable(cohort, options)
-        return dataclasses.replace(self, cohorts=cohorts, components=rows)
+        return dataclasses.replace(self, cohorts=cohorts)
 
 
 def open_study(inputs: Inputs, sets: Sets | None = None, scratch: str | None = None) -> Study:

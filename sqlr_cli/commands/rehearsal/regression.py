@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sqlr_cli.algebra.panel import BYTES_IN_MEMORY
 from sqlr_cli.association.adjustments.whole_genome import TRAITS_AT_ONCE, fitted_together
 from sqlr_cli.cohort.background import MOST_VARIANTS, Background
 from sqlr_cli.cohort.study import Study
@@ -26,7 +27,7 @@ def further_cost(study: Study, thinned: Background) -> tuple[float, float]:
             more = max(variants - TRIED_VARIANTS, 0)
             seconds += more * (once + each * len(traits) / count)
             matrices = 4 * more * (BLOCK + _COPIES * count * fits)
-            held = max(held, matrices + min(more * len(positions) / 4, 1 << 28))
+            held = max(held, matrices + min(more * len(positions) / 4, BYTES_IN_MEMORY))
     return seconds, held
 
 

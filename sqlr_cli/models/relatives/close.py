@@ -46,14 +46,6 @@ class CloseRelatives:
     def __len__(self) -> int:
         return len(self.additive)
 
-    def take(self, people: np.ndarray) -> "CloseRelatives":
-        """Among these distinct people, numbered in this order."""
-        places = np.full(self.size, -1)
-        places[people] = np.arange(len(people))
-        kept = (places[self.pairs] >= 0).all(axis=0)
-        pairs = places[self.pairs[:, kept]]
-        return CloseRelatives(len(people), pairs, self.additive[kept], self.dominance[kept])
-
     def matrix(self, values: np.ndarray) -> sparse.csr_array:
         """With a value for each pair, and ones on the diagonal."""
         half = sparse.csr_array((values, tuple(self.pairs)), (self.size, self.size))
