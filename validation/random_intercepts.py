@@ -126,9 +126,7 @@ def stable_traits(features=20_000):
         is_true = results.FEATURE.str[1:].astype(int) < 20
         yield from _rates(f"{converters} convert, ", results[~is_true])
         found = np.mean(results.P[is_true] < 1e-5)
-        yield Finding(
-            f"{converters} convert: markers of ever a case, found", found, 0.9 * (converters < 50)
-        )
+        yield Finding(f"{converters} convert: markers of ever a case, found", found, 0.9)
 
 
 def _rates(name, results):
