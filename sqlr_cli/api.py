@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from sqlr_cli.options.kinds import Group
-from sqlr_cli.options.requests import FitRequest, ScanRequest, ScreenRequest
+from sqlr_cli.options.requests import FitRequest, QtlRequest, ScanRequest, ScreenRequest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,6 +64,17 @@ def scan(request: ScanRequest) -> "pd.DataFrame":
     return _as_frame(run_scan(request, in_memory=True))
 
 
+@_with_keywords_of(QtlRequest)
+def qtl(request: QtlRequest) -> "pd.DataFrame":
+    """Map QTLs, and return a row for each gene, or with `trans` for each pair that passes.
+
+    The keywords are the options of `sqlr qtl`. Inputs, files and the record are as in `scan`.
+    """
+    from sqlr_cli.commands.qtl import run_qtl
+
+    return _as_frame([run_qtl(request, in_memory=True)])
+
+
 @_with_keywords_of(ScreenRequest)
 def screen(request: ScreenRequest) -> "pd.DataFrame":
     """Select features by cumulative divergence, and return a row for each step.
@@ -90,11 +101,19 @@ def fit(request: FitRequest) -> "pd.DataFrame":
     return _with_records(pd.DataFrame(map(described, records)), records)
 
 
-class _Records(list[dict[str, Any]]):
-    """pandas copies `attrs` deeply at every step, which takes seconds for many traits."""
+class _Uncopied:
+    """pandas copies `attrs` deeply at every step, which takes seconds for many traits or genes."""
 
-    def __deepcopy__(self, memo: object) -> "_Records":
+    def __deepcopy__(self, memo: object) -> "_Uncopied":
         return self
+
+
+class _Record(_Uncopied, dict[str, Any]):
+    pass
+
+
+class _Records(_Uncopied, list[dict[str, Any]]):
+    pass
 
 
 def _as_frame(results: list["Delivered"]) -> "pd.DataFrame":
@@ -115,5 +134,5 @@ def _with_records(frame: "pd.DataFrame", records: Sequence["RunRecord"]) -> "pd.
     from sqlr_cli.results.record import as_plain
 
     plain = list(map(as_plain, records))
-    frame.attrs = {"record": plain[0]} if len(plain) == 1 else {"records": _Records(plain)}
+    frame.attrs = {"record": _Record(plain[0])} if len(plain) == 1 else {"records": _Records(plain)}
     return frame

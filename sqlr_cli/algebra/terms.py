@@ -1,5 +1,6 @@
 """Covariates, and the curves and products of them that a null model may grow by."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -101,6 +102,10 @@ class Candidates:
         """Of a single covariate: the hidden layer's first direction, the square, and the rest."""
         powers, curves = self.terms[1 : 1 + len(_POWERS)], self.terms[1 + len(_POWERS) :]
         return [*curves[:1], *powers[:1], *curves[1:]]
+
+    @functools.cached_property
+    def centred_norms(self) -> np.ndarray:
+        return self.norms - self.cross(intercept(self._single.shape[1]))[0] ** 2
 
     def weighted_norms(self, weight: np.ndarray) -> np.ndarray:
         """The sum of squares of each column times `weight`."""

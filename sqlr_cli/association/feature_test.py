@@ -13,7 +13,7 @@ from sqlr_cli.association.fitters import TraitModel
 from sqlr_cli.association.observed import Observed, observe
 from sqlr_cli.association.protocol import OF_EVERY_TEST, Ledger, Tested
 from sqlr_cli.association.trait_group import GroupModels, TraitGroup
-from sqlr_cli.readers.source import Batch
+from sqlr_cli.readers.source import Batch, Encoding
 from sqlr_cli.results.peaks import distinct_peaks
 from sqlr_cli.results.store import KEY, sort_key
 
@@ -52,26 +52,8 @@ class FeatureTest:
             for trait, model in models.by_trait.items():
                 ledgers[trait].serve(name, model.summary, len(part))
                 summed = sums.of(trait) if sums and trait in sums else None
-                statistics = self._test(model, observed, summed)
+                statistics = test_observed(model, observed, summed)
                 yield Tested(trait, part.labels, statistics, self._shapes(model, part, statistics))
-
-    def _test(self, model: TraitModel, observed: Observed, summed: Summed | None) -> Statistics:
-        if model.scanner is None:
-            untested = np.full(len(observed.batch), model.untested, np.int8)
-            return {"STATUS": untested, KEY: np.full(len(untested), np.nan)}
-        if self.is_genotype:
-            tally = observed.tally
-            statistics = model.scanner.test_genotypes(observed.values, tally, summed)
-            statistics |= {"N_HET": np.rint(tally.het), "N_HOM": np.rint(tally.hom)}
-            statistics["EAF"] = tally.frequency
-        else:
-            statistics = model.scanner.test_values(observed.values)
-        if model.view.rows is not None:  # like the other counts, it is of samples
-            statistics["N"] = observed.tally.n
-        if model.diploid:
-            statistics |= _curves_among(model.diploid, observed.batch, statistics[KEY])
-        statistics |= {name: observed.count_among(some) for name, some in model.counted.items()}
-        return statistics | {KEY: sort_key(statistics[KEY])}
 
     def _shapes(self, model: TraitModel, batch: Batch, statistics: Statistics) -> dict[int, str]:
         log_p = statistics[KEY]
@@ -82,6 +64,25 @@ class FeatureTest:
         dense, dfs = model.view.dense(batch.values[peaks]), statistics["DF"][peaks]
         shapes = (model.shape(x, int(df), self.is_genotype) for x, df in zip(dense, dfs))
         return dict(zip(peaks.tolist(), map(json.dumps, shapes)))
+
+
+def test_observed(model: TraitModel, observed: Observed, summed: Summed | None) -> Statistics:
+    if model.scanner is None:
+        untested = np.full(len(observed.batch), model.untested, np.int8)
+        return {"STATUS": untested, KEY: np.full(len(untested), np.nan)}
+    if observed.batch.encoding is not Encoding.VALUES:
+        tally = observed.tally
+        statistics = model.scanner.test_genotypes(observed.values, tally, summed)
+        statistics |= {"N_HET": np.rint(tally.het), "N_HOM": np.rint(tally.hom)}
+        statistics["EAF"] = tally.frequency
+    else:
+        statistics = model.scanner.test_values(observed.values)
+    if model.view.rows is not None:  # like the other counts, it is of samples
+        statistics["N"] = observed.tally.n
+    if model.diploid:
+        statistics |= _curves_among(model.diploid, observed.batch, statistics[KEY])
+    statistics |= {name: observed.count_among(some) for name, some in model.counted.items()}
+    return statistics | {KEY: sort_key(statistics[KEY])}
 
 
 def _curves_among(diploid: TraitModel, batch: Batch, log_p: np.ndarray) -> Statistics:

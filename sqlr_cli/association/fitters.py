@@ -16,7 +16,7 @@ from sqlr_cli.association.curves import Shape, describe_shape
 from sqlr_cli.association.scanner import Scanner
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.contexts import Context, context_for
-from sqlr_cli.messages.errors import Determined, InputError
+from sqlr_cli.messages.errors import Determined
 from sqlr_cli.models.description import OUTCOMES, ModelSummary
 from sqlr_cli.models.null_model import CaseControl, Outcome, Quantity
 from sqlr_cli.models.relatives.covariance import Covariance
@@ -74,6 +74,7 @@ class Fitter:
     raw_residuals: bool = False
     hidden: Covariate | None = None
     depth: Covariate | None = None
+    is_quick: bool = False
 
     def context(self, name: str) -> Context:
         if name == SHALLOW and self.depth:
@@ -99,7 +100,7 @@ class Fitter:
     def _outcome(self, cohort: Cohort, covariance: Covariance | None) -> Outcome:
         if cohort.trait.is_binary:
             return CaseControl(cohort.trait.values, cohort.covariates, covariance)
-        return Quantity(cohort.trait.values, self.raw_residuals, covariance)
+        return Quantity(cohort.trait.values, self.raw_residuals, covariance, self.is_quick)
 
     def hidden_covariates(self, cohort: Cohort) -> list[Covariate]:
         own = [self.hidden.take(cohort.positions)] if self.hidden else []
@@ -131,10 +132,10 @@ class Fitter:
             return TraitModel(cohort, view, None, ModelSummary(samples=len(cohort), note=note))
         outcome = self.outcome(cohort, name, shared.covariance)
         try:
-            model = outcome.fit(cohort.adjusted[0], shared.start or self.start(cohort))
+            model = outcome.fit(cohort.basis, shared.start or self.start(cohort))
         except Determined as error:
             if name == MAIN or not (self.adjustment.adds_covariate or name == SHALLOW):
-                raise InputError(f"{cohort.trait.name}: {error}") from error
+                raise Determined(f"{cohort.trait.name}: {error}") from error
             cause = "the libraries' sizes" if name == SHALLOW else "the other chromosomes"
             summary = ModelSummary(samples=len(cohort), note=f"{cause} determine the trait")
             return TraitModel(cohort, view, None, summary, untested=Status.constant_trait)

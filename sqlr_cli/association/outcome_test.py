@@ -142,7 +142,7 @@ class OutcomeTest:
     def _shape(self, values: np.ndarray, df: int) -> Shape:
         whole = self.fitter.cohort
         cohort, least = whole.without(np.isnan(values), "missing"), whole.least_group
-        basis, trait = cohort.adjusted[0], cohort.trait
+        basis, trait = cohort.basis, cohort.trait
         residual = project_off(basis, values[~np.isnan(values)].astype(float))
         if trait.levels:
             named = np.flatnonzero(np.bincount(whole.trait.values.astype(int)) >= least)

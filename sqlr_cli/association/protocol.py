@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from sqlr_cli.algebra.genotype_sieve import Statistics
 from sqlr_cli.association.adjustments.base import MAIN
-from sqlr_cli.association.trait_group import TraitGroup
 from sqlr_cli.models.description import ModelSummary
+from sqlr_cli.results.record import GeneCounts
 
 OF_EVERY_TEST = ("N", "LR", "DF", "LOG_P", "LOG_P_NONLIN", "F_LIN", "LOG_P_LIN", "STATUS")
 
@@ -52,6 +52,10 @@ class Ledger:
 
     lost: dict[str, int] = field(default_factory=dict)
     models: dict[str, ModelSummary] = field(default_factory=dict)
+    genes: GeneCounts | None = None
+
+    def count(self, genes: GeneCounts | None) -> None:
+        self.genes = self.genes + genes if self.genes and genes else self.genes or genes
 
     def lose(self, lost: Mapping[str, int]) -> None:
         self.lost |= {cause: self.lost.get(cause, 0) + n for cause, n in lost.items() if n}
@@ -63,14 +67,12 @@ class Ledger:
 
     def absorb(self, other: "Ledger") -> None:
         self.lose(other.lost)
+        self.count(other.genes)
         for name, summary in other.models.items():
             self.serve(name, summary, summary.features or 0)
 
 
 class Test(Protocol[UnitsTested]):
-    @property
-    def group(self) -> TraitGroup: ...
-
     @property
     def columns(self) -> Sequence[str]:
         """The statistics that it gives, under their stored names."""

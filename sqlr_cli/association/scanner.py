@@ -44,11 +44,14 @@ class _Estimates:
 class Scanner:
     """Holds what does not depend on the feature.
 
-    Genotypes are fitted from sums, and only those that need each sample's value are redone.
+    Genotypes are fitted from sums, and only those that need each sample's value are redone. Up to
+    `by_columns` of them are all fitted in that way, which spares a few the tables of sums.
     """
 
-    def __init__(self, model: NullModel, view: SampleView, line_only: bool = False) -> None:
-        self.model, self.view, self.line_only = model, view, line_only
+    def __init__(
+        self, model: NullModel, view: SampleView, line_only: bool = False, by_columns: int = 0
+    ) -> None:
+        self.model, self.view, self.line_only, self.by_columns = model, view, line_only, by_columns
         self.dosage_sieve, self.continuous_sieve = (
             dataclasses.replace(sieve, imputes=model.is_whitened)
             for sieve in (DOSAGE_SIEVE, CONTINUOUS_SIEVE)
@@ -67,7 +70,7 @@ class Scanner:
         self, genotypes: np.ndarray, tally: Tally | None = None, summed: Summed | None = None
     ) -> Statistics:
         """Test packed calls or float32 dosages, with their tally and sums if those are known."""
-        if not self.sums_genotypes:
+        if not self.sums_genotypes or len(genotypes) <= self.by_columns:
             return self._test_dense(genotypes, self.dosage_sieve)
         genotypes = self.view.narrow(genotypes)
         tally = tally or Tally.of_genotypes(genotypes, self.view)

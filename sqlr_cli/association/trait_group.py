@@ -63,8 +63,7 @@ class TraitGroup:
         return self._models[name]
 
     def end_turn(self) -> None:
-        if self.takes_turns:
-            self._models = {}
+        self._models = {}
 
     def view(self, name: str) -> SampleView:
         """The samples of these models, which need not be fitted for that."""

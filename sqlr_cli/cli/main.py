@@ -6,7 +6,13 @@ import click
 
 from sqlr_cli import __version__
 from sqlr_cli.cli import options, process, sharing
-from sqlr_cli.options.requests import FitRequest, MergeRequest, ScanRequest, ScreenRequest
+from sqlr_cli.options.requests import (
+    FitRequest,
+    MergeRequest,
+    QtlRequest,
+    ScanRequest,
+    ScreenRequest,
+)
 from sqlr_cli.options.simulation import Simulation
 
 if TYPE_CHECKING:
@@ -40,6 +46,23 @@ def scan(dry_run: bool, out: str | None, **given: Any) -> None:
         from sqlr_cli.commands.scan import run_scan
 
         _summarise(run_scan(request))
+
+
+@sqlr.command(cls=options.Command, params=[*options.of(QtlRequest), options.DRY_RUN])
+def qtl(dry_run: bool, out: str | None, **given: Any) -> None:
+    """Find each gene's best variant in its window, with a p-value for the gene.
+
+    \b
+    Example:
+      sqlr qtl --vcf cohort.vcf.gz --expr genes.bed.gz --covar covars.tsv --out egenes.tsv
+    """
+    with process.reporting(given["quiet"]):
+        request = QtlRequest(**given, out="-" if out is None else out)
+        if dry_run:
+            return _preview(request)
+        from sqlr_cli.commands.qtl import run_qtl
+
+        _summarise([run_qtl(request)])
 
 
 @sqlr.command(cls=options.Command, params=[*options.of(ScreenRequest), options.DRY_RUN])

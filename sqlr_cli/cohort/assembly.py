@@ -171,9 +171,9 @@ def check_testable(cohort: Cohort, options: Phenotypes) -> None:
 
 def _check_predictor(cohort: Cohort) -> None:
     trait = cohort.trait
-    if not (df := len(new_directions(cohort.adjusted[0], trait.sieve().lines)[0])):
+    if not (df := len(new_directions(cohort.basis, trait.sieve().lines)[0])):
         raise InputError(f"The covariates determine {trait.name}. Drop the one that copies it.")
-    if 2 * df > (left := len(cohort) - len(cohort.adjusted[0])):
+    if 2 * df > (left := len(cohort) - len(cohort.basis)):
         raise InputError(f"{trait.name} takes {df:,} df, over half of the {left:,} that are left.")
 
 

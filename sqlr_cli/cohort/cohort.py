@@ -80,8 +80,17 @@ class Cohort:
     def is_testable(self) -> bool:
         return len(self) >= self.columns + _SPARE_SAMPLES and np.ptp(self.trait.values) > 0
 
+    def with_values(self, values: np.ndarray) -> "Cohort":
+        """Of another trait, which may lack some."""
+        other = dataclasses.replace(self, trait=dataclasses.replace(self.trait, values=values))
+        vars(other)["basis"] = self.basis
+        return other
+
+    @functools.cached_property
+    def basis(self) -> np.ndarray:
+        return linear_basis(self.covariates, len(self))[0]
+
     @functools.cached_property
     def adjusted(self) -> tuple[np.ndarray, np.ndarray]:
         """The covariates' basis, and the trait projected off it."""
-        basis = linear_basis(self.covariates, len(self))[0]
-        return basis, project_off(basis, self.trait.values)
+        return self.basis, project_off(self.basis, self.trait.values)

@@ -23,16 +23,18 @@ _ROUNDS = 30
 _REACH = 3.5  # of Tukey's weights, in robust SDs
 
 
-def hidden_factors(whole: Catalogue, width: int, cohort: Cohort, count: int) -> list[Covariate]:
+def hidden_factors(
+    whole: Catalogue, view: SampleView, cohort: Cohort, tested: np.ndarray, count: int
+) -> list[Covariate]:
+    """The `view` gives the cohort's rows of the matrix. No factor absorbs the `tested` columns."""
     for group in (group for group in cohort.groups if count > len(group.levels) // _LEVELS_EACH):
         raise InputError(
             f"--expr-pcs {count}: the {len(group.levels):,} levels of {group.name} support "
             f"{len(group.levels) // _LEVELS_EACH} hidden factor(s). More would use up their df."
         )
-    view = SampleView.of_rows(cohort.positions, width)
     values = np.concatenate([view.dense(batch.values) for batch in survey(whole, _MOST_FEATURES)])
-    basis, sieve = cohort.adjusted[0], cohort.trait.sieve()
-    frame = new_directions(basis, sieve.columns[: sieve.levels.ends[:3][-1]])[0]
+    basis = cohort.basis
+    frame = new_directions(basis, tested)[0]
     rows = project_off(basis, normal_scores(with_means(values)))
     effects, rest = rows @ frame.T, project_off(frame, rows)
     sds = np.linalg.norm(rest, axis=1, keepdims=True)

@@ -19,7 +19,7 @@ from sqlr_cli.readers.foreign import naming_format
 from sqlr_cli.readers.genotypes.plink_text import PEDIGREE_COLUMNS
 from sqlr_cli.readers.samples import Samples, index_in
 from sqlr_cli.readers.source import Source
-from sqlr_cli.readers.tabular.headers import COVARIATE, FACTOR, NO_VALUE, count_known
+from sqlr_cli.readers.tabular.headers import COVARIATE, FACTOR, MEASURED, NO_VALUE, count_known
 from sqlr_cli.readers.tabular.tables import Choose, Table, TableReader, no_column
 
 _NOT_VALUES = {"FID", "#FID", "IID", "#IID", "SID", "PAT", "MAT"}
@@ -74,6 +74,17 @@ def read_trait_sheet(options: Phenotypes, own: Table | None, known: Samples | No
             "Choose the trait with --pheno-name."
         )
     return _sheet(table, options, traits, _expand(options.covar_name, table.names))
+
+
+def sheet_of(matrix: Source) -> Sheet:
+    """A matrix's samples as a trait table. Each of its rows will take the place of that trait."""
+    people = matrix.samples
+    if others := matrix.unmatched:
+        people = Samples(people.origin, pa.concat_arrays([people.ids, others.ids]))
+    lines, name = np.arange(len(people)), "--expr"
+    columns = {name: pa.array(np.argsort(people.id_order)).cast(pa.string())}
+    table = Table(people, [name], columns, lines, matrix.format, types={name: MEASURED})
+    return Sheet(table, table, [name], [])
 
 
 def check_header_is_no_sample(sheet: Sheet, others: Samples | None) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.algebra.view import SampleView
@@ -18,7 +19,13 @@ from sqlr_cli.cohort.factors import hidden_factors
 from sqlr_cli.cohort.linkage import with_linkage
 from sqlr_cli.cohort.matching import check_overlap
 from sqlr_cli.cohort.sexes import find_sexes
-from sqlr_cli.cohort.sheets import Sheet, check_header_is_no_sample, read_sheets, read_trait_sheet
+from sqlr_cli.cohort.sheets import (
+    Sheet,
+    check_header_is_no_sample,
+    read_sheets,
+    read_trait_sheet,
+    sheet_of,
+)
 from sqlr_cli.cohort.transforms import transformed
 from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.messages.errors import InputError
@@ -51,7 +58,8 @@ class Study:
     """`passed_over` counts, for each input, what its reader made no use of.
 
     `components` are those of `--pcs`, as rows with a value for each of the source's samples.
-    `scale` and `depth` are a matrix's, as in `Transformed`.
+    `scale` and `depth` are a matrix's, as in `Transformed`. In `sqlr qtl` the source is the
+    genotypes, and the rows of the `matrix` are the traits.
     """
 
     source: Source
@@ -69,6 +77,7 @@ class Study:
     components: np.ndarray
     scale: str | None
     depth: Covariate | None
+    matrix: Source | None = None
 
     @functools.cached_property
     def as_tabled(self) -> list[Cohort]:
@@ -76,16 +85,26 @@ class Study:
         return self.assembly.without_conditions()
 
     def with_own_components(self, options: Phenotypes) -> "Study":
-        if options.expr_pcs:
-            return self._with_hidden_factors(options.expr_pcs, options)
-        if not options.pcs:
-            return self
-        rows = self.background.components(self.assembly.matched, options.pcs)
-        return self.with_components(rows, options)
+        study = self
+        if options.pcs:
+            rows = self.background.components(self.assembly.matched, options.pcs)
+            study = self.with_components(rows, options)
+        return study._with_hidden_factors(options.expr_pcs, options) if options.expr_pcs else study
 
     def _with_hidden_factors(self, count: int, options: Phenotypes) -> "Study":
-        whole, width = self.source.catalogue(Selection(self.genome)), len(self.source.samples)
-        return self._adjusted_for(lambda c: hidden_factors(whole, width, c, count), options)
+        matrix = self.matrix or self.source
+        whole, width = matrix.catalogue(Selection(self.genome)), len(matrix.samples)
+
+        def factors(cohort: Cohort) -> list[Covariate]:
+            if self.matrix is None:
+                sieve, view = cohort.trait.sieve(), SampleView.of_rows(cohort.positions, width)
+                tested = sieve.columns[: sieve.levels.ends[:3][-1]]
+                return hidden_factors(whole, view, cohort, tested, count)
+            rows = self.source.samples.take(cohort.positions).rows_in(matrix.samples)
+            view = SampleView(np.arange(width), width, rows=rows)
+            return hidden_factors(whole, view, cohort, cohort.basis[:0], count)
+
+        return self._adjusted_for(factors, options)
 
     def with_components(self, rows: np.ndarray, options: Phenotypes) -> "Study":
         added = [Covariate(f"genotype PC{k}", row) for k, row in enumerate(rows.astype(float), 1)]
@@ -106,13 +125,15 @@ def open_study(inputs: Inputs, sets: Sets | None = None, scratch: str | None = N
     extract, exclude = (
         None if x is None else read_names(x) for x in (inputs.extract, inputs.exclude)
     )
-    source, trait_sheet = _open_features(inputs, extract or frozenset())
-    scaled = transformed(source, inputs.expr_transform)
-    source, genome = scaled.source, _genome(inputs, source)
+    source, trait_sheet, matrix = _open_features(inputs, extract or frozenset())
+    scaled = transformed(matrix or source, inputs.expr_transform)
+    source, matrix = (source, scaled.source) if matrix else (scaled.source, None)
+    genome = _genome(inputs, source)
     regions = tuple(map(genome.region, inputs.region))
     selection = Selection(genome, extract, exclude, tuple(genome.chromosomes(inputs.chr)), regions)
     sheets = read_sheets(inputs, trait_sheet, source)
     passed_over = _passed_over(source, sheets, sets)
+    passed_over |= {matrix.samples.origin: matrix.passed_over} if matrix else {}
     conditions = functools.partial(_conditions, source, genome, inputs.condition)
     assembly = assemble(source, sheets, inputs, conditions, passed_over["lists"])
     cohorts = assembly.cohorts
@@ -131,7 +152,7 @@ def open_study(inputs: Inputs, sets: Sets | None = None, scratch: str | None = N
         source, genome, catalogue, cohorts, sheets, trait_sheet.everyone, selection, sets,
         passed_over, excerpts, assembly, Background(source, Selection(genome), scratch),
         components=np.empty((0, len(source.samples)), np.float32), scale=scaled.scale,
-        depth=scaled.depth,
+        depth=None if matrix else scaled.depth, matrix=matrix,
     )  # fmt: skip
 
 
@@ -173,28 +194,39 @@ def no_features_error(lost: dict[str, int]) -> InputError:
     return InputError(f"There is no feature to test.{causes} Check the files and the filters.")
 
 
-def _open_features(inputs: Inputs, extract: frozenset[str]) -> tuple[Source, Sheet]:
-    """A matrix is found by the trait table's IDs; a table's IDs are found by the genotypes'."""
-    if inputs.expr is not None:
+def _open_features(inputs: Inputs, extract: frozenset[str]) -> tuple[Source, Sheet, Source | None]:
+    """A matrix is found by the trait table's IDs; a table's IDs are found by the genotypes'.
+
+    Last comes a matrix that stands beside genotypes, in place of a trait table.
+    """
+    if not inputs.has_genotypes:
         sheet = read_trait_sheet(inputs, None, None)
-        return _open_expr(inputs, sheet, extract), sheet
+        named = extract | {*inputs.condition}
+        source = _open_expr(inputs, sheet.everyone, named, sheet.table.preview)
+        check_header_is_no_sample(sheet, source.unmatched)
+        return source, sheet, None
     source = _open_genotypes(inputs)
     if inputs.id_delim:
         source = dataclasses.replace(source, samples=source.samples.split(inputs.id_delim))
+    if inputs.expr is not None:
+        matrix = _open_expr(inputs, source.samples, frozenset(), {})
+        return source, sheet_of(matrix), matrix
     sheet = read_trait_sheet(inputs, source.sample_table, source.samples)
     if source.may_join_ids and not source.samples.contained_in(sheet.everyone).any():
         split = source.samples.split("_")
         if sheet.everyone.families is not None and split.contained_in(sheet.everyone).any():
             log.info(f"The IDs in {split.origin} are read as FID_IID, as PLINK writes them.")
             source = dataclasses.replace(source, samples=split)
-    return source, sheet
+    return source, sheet, None
 
 
-def _open_expr(inputs: Inputs, sheet: Sheet, extract: frozenset[str]) -> Source:
+def _open_expr(
+    inputs: Inputs, known: Samples, features: frozenset[str], preview: dict[str, pa.Array]
+) -> Source:
     expected = Expected(
-        sheet.everyone,
+        known,
         MissingCodes(inputs.missing_code),
-        features=extract | {*inputs.condition},
+        features=features,
         id_col=inputs.id_col,
         orientation=inputs.expr_samples,
         checks_codes=not inputs.no_input_missing_phenotype,
@@ -207,8 +239,7 @@ def _open_expr(inputs: Inputs, sheet: Sheet, extract: frozenset[str]) -> Source:
         else:
             source = open_frame(expr, expected)
         if not len(source.samples):  # which is how most files of another format fail
-            check_overlap(source.samples, sheet.everyone, source.unmatched, sheet.table.preview)
-    check_header_is_no_sample(sheet, source.unmatched)
+            check_overlap(source.samples, known, source.unmatched, preview)
     return source
 
 

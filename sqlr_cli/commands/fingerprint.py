@@ -15,7 +15,7 @@ from sqlr_cli.commands.targets import PER_TRAIT
 from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.options.inputs import FEATURE_OPTIONS, Inputs
-from sqlr_cli.options.methods import Method
+from sqlr_cli.options.methods import Method, Windows
 from sqlr_cli.options.requests import ScanRequest
 from sqlr_cli.readers.opened import opened_files
 
@@ -32,7 +32,7 @@ def scan_fingerprint(request: ScanRequest, study: Study, cohorts: Sequence[Cohor
 
     It goes by content, so that jobs may read copies of the inputs from different places.
     """
-    given = request.given(Inputs, Method)
+    given = request.given(Inputs, Method, *[Windows] * isinstance(request, Windows))
     tables = {path for name in _TABLES for path in _listed(given.get(name))}
     contents = _contents(_sampled_files(study), tables)
     options = {

@@ -46,6 +46,8 @@ def delivery_cost(rows: float, traits: int, threads: int) -> tuple[float, float]
 
 def worker_count(study: Study, request: ScanRequest | ScreenRequest, threads: int) -> int:
     """One, if the work would not repay the start of a pool."""
+    if study.matrix is not None:
+        return threads
     features, n = study.catalogue.size, len(study.source.samples)
     columns = sum(2 * cohort.columns + 4 for cohort in study.cohorts)
     per_value = study.source.seconds_per_value + _testing_cost(study, request, columns)

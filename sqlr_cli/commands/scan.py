@@ -2,12 +2,15 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from sqlr_cli.commands.delivery import Delivered, Delivery
+from sqlr_cli.cohort.study import Study
+from sqlr_cli.commands.delivery import Delivered, Delivery, Stored
 from sqlr_cli.commands.fingerprint import resume_fingerprint, scan_fingerprint
 from sqlr_cli.commands.forecast import worker_count
 from sqlr_cli.commands.recording import Recorder
@@ -31,42 +34,70 @@ log = logging.getLogger("sqlr")
 _SHORT_RESULT = 1 << 19
 
 
-def run_scan(request: ScanRequest, in_memory: bool = False) -> list[Delivered]:
-    """With `in_memory`, the caller gets the rows too."""
-    stopwatch, threads = Stopwatch(), request.threads or allotted_cpus()
+@dataclass(frozen=True)
+class Scanned:
+    """A scan whose blocks have been tested. `identity` is its fingerprint, if it is in parts."""
+
+    study: Study
+    setup: ScanSetup
+    outs: list[str | None]
+    identity: str
+    workers: Workers
+    space: files.Workspace
+    stored: Callable[[int], Stored]  # of each outlet
+
+
+@contextlib.contextmanager
+def scanned(
+    command: str, request: ScanRequest, set_up: Callable[[Study, list[range]], ScanSetup]
+) -> Iterator[Scanned]:
+    """What is staged in its workspace is published at the end."""
+    threads = request.threads or allotted_cpus()
     with contextlib.ExitStack() as stack:
         stack.enter_context(limited_to(threads))
         study, targets = stack.enter_context(open_with_targets(request))
         outs = targets.outs
         client = stack.enter_context(connected(request.scheduler)) if request.scheduler else None
         space = stack.enter_context(files.workspace(outs[0], targets.claims, request.resume))
-        setup = set_up(study, request, targets.tables)
+        setup = set_up(study, targets.tables)
         targets.claims.spare_inputs()  # the set-up has read more of them
         identity = scan_fingerprint(request, study, setup.cohorts) if request.is_in_parts else ""
         if request.resume:
-            space.continue_if(resume_fingerprint(identity, request, study))
+            space.continue_if(
+                resume_fingerprint(f"{identity} {len(setup.outlets)}", request, study)
+            )
         workers = Workers(threads, request.quiet, client, space.folder)
         scanning = dataclasses.replace(workers, count=worker_count(study, request, threads))
         with contextlib.closing(_test_blocks(setup, request, scanning)) as reports:
             totals = Totals(reports, setup, space.folder)
-        recorder = Recorder("scan", request, study)
-        is_short = study.catalogue.size < _SHORT_RESULT and not request.train
+        recorder = Recorder(command, request, study)
+        stored = functools.partial(
+            totals.stored, recorder=recorder, study=study, shard=request.shard
+        )
+        yield Scanned(study, setup, outs, identity, workers, space, stored)
+
+
+def run_scan(request: ScanRequest, in_memory: bool = False) -> list[Delivered]:
+    """With `in_memory`, the caller gets the rows too."""
+    stopwatch = Stopwatch()
+    with scanned("scan", request, lambda study, tables: set_up(study, request, tables)) as scan:
+        is_short = scan.study.catalogue.size < _SHORT_RESULT and not request.train
         if not request.train:  # their labels make room for the ranking
-            setup.blocks.clear()
-            study.catalogue.blocks.clear()
+            scan.setup.blocks.clear()
+            scan.study.catalogue.blocks.clear()
 
         def deliver(index: int) -> Delivered:
-            stored = totals.stored(index, recorder, study, request.shard)
-            delivery = Delivery(outs[index], request.pfilter, in_memory, space, stopwatch)
+            stored = scan.stored(index)
+            delivery = Delivery(scan.outs[index], request.pfilter, in_memory, scan.space, stopwatch)
             if request.shard:
-                return deliver_shard(stored, identity, delivery)
+                return deliver_shard(stored, scan.identity, delivery)
             ranking = stored.ranking()
-            trained = _train(setup, index, ranking, request, workers)
+            trained = _train(scan.setup, index, ranking, request, scan.workers)
             return delivery.ranked(stored, ranking, trained)
 
         # A short result has too few chunks to keep the threads busy. Training has its own workers.
-        each = map_in_order if is_short and len(outs) >= thread_count() else map
-        return list(each(deliver, range(len(outs))))
+        each = map_in_order if is_short and len(scan.outs) >= thread_count() else map
+        return list(each(deliver, range(len(scan.outs))))
 
 
 def _train(
@@ -91,7 +122,8 @@ def _test_blocks(
     if done:
         log.info(f"Resuming: {len(done):,} of {len(numbers):,} blocks are done.")
     tasks = [(number, setup.blocks[number]) for number in numbers if number not in done]
-    unit, sizes = "sets" if request.sets else "features", [block.size for _, block in tasks]
+    unit = "sets" if request.sets else "genes" if setup.genes else "features"
+    sizes = [block.size for _, block in tasks]
     with workers.holding(setup.plan(folder), len(tasks)) as run:
         for report in from_unchanged_files(run(tasks, unit, sizes)):
             if request.resume:  # not sooner, or it could keep rows of a file that came later

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from sqlr_cli.association.protocol import Ledger
 from sqlr_cli.commands.delivery import Delivered, Delivery, Stored
+from sqlr_cli.commands.qtl_delivery import deliver_qtl
 from sqlr_cli.execution.resources import allotted_cpus, limited_to
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.messages.wording import listing
@@ -28,7 +29,7 @@ from sqlr_cli.results.record import (
 )
 from sqlr_cli.results.remainder import Remainder
 
-_OF_ONE_RUN = ("shard", "out", "resume", "threads", "quiet", "scheduler")
+_OF_ONE_RUN = ("shard", "out", "pairs", "resume", "threads", "quiet", "scheduler")
 
 
 def shard_blocks(sizes: list[int], shard: str | None) -> range:
@@ -77,7 +78,10 @@ def run_merge(paths: Sequence[str], out: str, threads: int | None) -> Delivered:
     pfilter = msgspec.convert(first.arguments.get("pfilter"), float | None)
     writing = files.writing([out], first.inputs.paths, with_records=True)
     with limited_to(threads or allotted_cpus()), writing as space:
-        return Delivery(out, pfilter, False, space, stopwatch).ranked(stored, stored.ranking(), {})
+        delivery = Delivery(out, pfilter, False, space, stopwatch)
+        if first.command == "qtl":
+            return deliver_qtl(stored, delivery)
+        return delivery.ranked(stored, stored.ranking(), {})
 
 
 def _read_notes(path: str) -> _Notes:
@@ -121,13 +125,14 @@ def _in_order(shards: dict[str, _Notes], given: Sequence[str]) -> dict[str, _Not
 def _joined(records: Sequence[TestedRecord]) -> TestedRecord:
     ledger = Ledger()
     for record in records:
-        ledger.absorb(Ledger(record.features.lost, record.chromosome_models))
+        ledger.absorb(Ledger(record.features.lost, record.chromosome_models, record.genes))
     return replace(
         records[0],
         arguments={k: v for k, v in records[0].arguments.items() if k not in _OF_ONE_RUN},
         features=Losses(ledger.lost),
         chromosome_models=ledger.models,
         span=joined_spans(*(record.span for record in records)),
+        genes=ledger.genes,
         rows=None,
         shards=Shards(len(records), round(sum(record.seconds or 0 for record in records), 2)),
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from sqlr_cli.cohort.study import Study, open_study
 from sqlr_cli.messages.errors import InputError
-from sqlr_cli.options.requests import ScanRequest, ScreenRequest
+from sqlr_cli.options.requests import QtlRequest, ScanRequest, ScreenRequest
 from sqlr_cli.readers.opened import watching
 from sqlr_cli.readers.tabular.sets import read_sets
 from sqlr_cli.results import files
@@ -37,7 +37,8 @@ def open_with_targets(request: ScanRequest | ScreenRequest) -> Iterator[tuple[St
     else:
         marginal, sets, has_record = request.marginal, None, True
         has_components = False
-    for pattern, option in ((out, "--out"), (marginal, "--marginal")):
+    pairs = request.pairs if isinstance(request, QtlRequest) else None
+    for pattern, option in ((out, "--out"), (marginal, "--marginal"), (pairs, "--pairs")):
         if pattern is not None and PER_TRAIT not in pattern and not files.is_stream(pattern):
             check_file(pattern, option)  # a typing error need not wait for the inputs to be read
     with watching(), Claims() as claims:
@@ -49,6 +50,7 @@ def open_with_targets(request: ScanRequest | ScreenRequest) -> Iterator[tuple[St
         outs, marginals = _named(out, traits, "--out"), _named(marginal, traits, "--marginal")
         claims.add(files.files_among(outs, has_record), "--out")
         claims.add(files.files_among(marginals), "--marginal")
+        claims.add(files.files_among([pairs]), "--pairs")
         study = study if has_components else study.with_own_components(request)
         yield study, Targets(tables, outs, marginals, claims)
 

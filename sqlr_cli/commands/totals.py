@@ -32,16 +32,17 @@ class Totals:
     def stored(self, outlet: int, recorder: Recorder, study: Study, shard: str | None) -> Stored:
         traits = self._setup.outlets[outlet].traits
         # Every shard knows the catalogue's losses, and only the first reports them.
-        unlisted = study.catalogue.lost if parse_shard(shard)[0] == 1 else {}
+        unlisted = Ledger(dict(+study.catalogue.lost), genes=self._setup.genes)
+        unlisted = unlisted if parse_shard(shard)[0] == 1 else Ledger()
         return Stored(
             [self._folder / name for report in self._reports for name in report.runs[outlet]],
-            [self._record(trait, recorder, dict(unlisted)) for trait in traits],
+            [self._record(trait, recorder, unlisted) for trait in traits],
             [self._remainders[trait] for trait in traits],
         )
 
-    def _record(self, trait: int, recorder: Recorder, unlisted: dict[str, int]) -> TestedRecord:
+    def _record(self, trait: int, recorder: Recorder, unlisted: Ledger) -> TestedRecord:
         ledger = Ledger()
-        ledger.lose(unlisted)
+        ledger.absorb(unlisted)
         for report in self._reports:
             ledger.lose(report.lost)
             ledger.absorb(report.ledgers[trait])
@@ -52,4 +53,5 @@ class Totals:
             chromosome_models=ledger.models,
             features=Losses(ledger.lost),
             span=self._span,
+            genes=ledger.genes,
         )

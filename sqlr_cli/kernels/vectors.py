@@ -110,6 +110,7 @@ _lanewise(operator.add, _add)
 _lanewise(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
 _lanewise(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
 _lanewise(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
+_lanewise(max, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
 @intrinsic

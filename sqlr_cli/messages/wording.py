@@ -30,4 +30,6 @@ def is_variant(row: Mapping[str, object]) -> bool:
 
 
 def hit_name(row: Mapping[str, object]) -> str:
+    if row.keys() >= {"DISTANCE", "FEATURE", "SNP", "CHR", "BP"}:
+        return f"{row['FEATURE']}, {row['SNP']} ({row['CHR']}:{row['BP']})"
     return feature_name(row) + (f" ({row['CHR']}:{row['BP']})" if is_variant(row) else "")

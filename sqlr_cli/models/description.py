@@ -3,6 +3,7 @@
 import msgspec
 
 OUTCOMES = "outcomes"  # the kind where each feature has its own model
+GENES = "genes"  # and where each gene has
 
 
 class GenomeSummary(msgspec.Struct, frozen=True, kw_only=True):

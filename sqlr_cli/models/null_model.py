@@ -21,6 +21,7 @@ from sqlr_cli.messages.errors import Determined
 from sqlr_cli.models.continuous.curvature import NormalTest
 from sqlr_cli.models.continuous.f_test import FTest
 from sqlr_cli.models.continuous.normal import fit_normal, fit_raw
+from sqlr_cli.models.continuous.plain import fit_if_plain
 from sqlr_cli.models.description import ModelSummary
 from sqlr_cli.models.relatives.covariance import KINSHIP, Covariance, Shares, whitened
 from sqlr_cli.models.ties import Ties
@@ -92,9 +93,12 @@ class Outcome(Protocol):
 
 @dataclass(frozen=True)
 class Quantity:
+    """One that `is_quick` takes a short cut, if it shows no sign of needing the full model."""
+
     values: np.ndarray
     raw_residuals: bool = False
     covariance: Covariance | None = None
+    is_quick: bool = False
 
     def fit(self, basis: np.ndarray, start: GrowingBasis) -> NullModel:
         y = standardise(self.values)
@@ -116,7 +120,8 @@ class Quantity:
         elif (ties := Ties(self.values)).are_heavy:
             return self._ordered_test(y, ties, start)
         else:
-            model = fit_normal(y, ties, start, self.covariance)
+            plain = fit_if_plain(y, ties, start) if self.is_quick and not self.covariance else None
+            model = plain or fit_normal(y, ties, start, self.covariance)
         return NormalTest(model), model.summary
 
     def _ordered_test(

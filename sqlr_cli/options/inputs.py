@@ -54,9 +54,15 @@ class Features(Group):
         "none|log|logcpm|logit|rint", "The scale of --expr. Default: logcpm for raw counts."
     )
 
+    def feature_kinds(self) -> list[str]:
+        return [flag(name) for name in FEATURE_OPTIONS if name in self.given(Features)]
+
+    @property
+    def has_genotypes(self) -> bool:
+        return self.feature_kinds() != ["--expr"]
+
     def __post_init__(self) -> None:
-        given = self.given()
-        kinds = [flag(name) for name in FEATURE_OPTIONS if name in given]
+        given, kinds = self.given(), self.feature_kinds()
         if not kinds:
             raise InputError("Name the features with --bfile, --pfile, --vcf, --bgen or --expr.")
         if len(kinds) > 1:
@@ -152,7 +158,7 @@ class Filters(Group):
 class Inputs(Features, Phenotypes, Filters):
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.expr is not None:
+        if not self.has_genotypes:
             for name in filter(self.given(Inputs).__contains__, _FOR_GENOTYPES):
                 raise InputError(f"{flag(name)} applies to genotypes, not to --expr.")
             if self.pheno is None:

@@ -183,9 +183,13 @@ class Arrays(Option[InMemory | tuple[InMemory, ...], InMemory | tuple[InMemory, 
 
 @dataclass(kw_only=True, eq=False)
 class Group:
-    """Options under one heading. A request inherits its groups, and each checks itself."""
+    """Options under one heading. A request inherits its groups, and each checks itself.
+
+    It does not offer those that are `withheld`.
+    """
 
     heading: ClassVar[str]
+    withheld: ClassVar[frozenset[str]] = frozenset()
 
     def __post_init__(self) -> None:
         pass
@@ -193,7 +197,10 @@ class Group:
     @classmethod
     def options(cls) -> Iterator[Option[Any, Any]]:
         fields = (field for group in cls.__mro__ for field in vars(group).values())
-        return (field for field in fields if isinstance(field, Option))
+        options: dict[str, Option[Any, Any]] = {}
+        for option in (field for field in fields if isinstance(field, Option)):
+            options.setdefault(option.name, option)  # a request may word one anew
+        return (option for name, option in options.items() if name not in cls.withheld)
 
     def given(self, *groups: type["Group"]) -> dict[str, Argument]:
         """The options, of all or of these groups, that differ from their defaults."""

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from sqlr_cli.messages.errors import InputError
-from sqlr_cli.options.kinds import Count, CountOrAll, File, Flag, Group, Listed, Number, flag
+from sqlr_cli.options.kinds import Count, CountOrAll, File, Flag, Group, Listed, Number, Table, flag
 
 LOCO = "loco"
 
@@ -48,6 +48,18 @@ class Training(Group):
         for name in self.given(Training) if self.train is None else ():
             raise InputError(f"{flag(name)} needs --train.")
         super().__post_init__()
+
+
+@dataclass(kw_only=True, eq=False)
+class Windows(Group):
+    heading = "Genes"
+    expr: Table = Table("FILE", "A QTL BED, or any matrix with --positions.")
+    positions: File = File("FILE", "The genes' places: BED, GTF, GFF, or NAME CHR START END.")
+    groups: File = File("FILE|COL", "Join rows into genes: lines of FEATURE GENE, or a column.")
+    features: Listed = Listed("FILE", "Use only these genes.")
+    window: Count[int] = Count("BP", "On either side of a gene.", 0, 2**37, default=1_000_000)
+    trans: Flag = Flag("Test all pairs outside the window instead. Needs --pfilter.")
+    draws: Count[int | None] = Count("B", "Null draws for P_GENE. Default: 10,000.", 1000, 100_000)
 
 
 @dataclass(kw_only=True, eq=False)

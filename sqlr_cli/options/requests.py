@@ -5,8 +5,16 @@ from dataclasses import dataclass
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.options.inputs import Inputs
 from sqlr_cli.options.kinds import IN_MEMORY, flag
-from sqlr_cli.options.methods import LOCO, Method, Screening, Training
-from sqlr_cli.options.running import Cluster, ModelOutput, Output, Running, ScanOutput, ScreenOutput
+from sqlr_cli.options.methods import LOCO, Method, Screening, Training, Windows
+from sqlr_cli.options.running import (
+    Cluster,
+    ModelOutput,
+    Output,
+    PairsOutput,
+    Running,
+    ScanOutput,
+    ScreenOutput,
+)
 
 _AS_UNRELATED = "the network and its permutations take the samples as unrelated"
 _SAME_RELATIVES = "each allows for the same relatives"
@@ -39,7 +47,7 @@ class ScanRequest(Inputs, Method, Training, Running, Cluster, ScanOutput):
         for (first, second), reason in NOT_TOGETHER.items():
             if first in given and second in given:
                 raise InputError(f"{flag(first)} cannot be combined with {flag(second)}: {reason}.")
-        if self.kinship == LOCO and "expr" in given:
+        if self.kinship == LOCO and not self.has_genotypes:
             raise InputError("--kinship loco needs genotypes. With --expr, give --kinship FILE.")
         if self.predictor and self.kinship and self.random:
             raise InputError("With --predictor, give --kinship or --random, but not both.")
@@ -48,6 +56,35 @@ class ScanRequest(Inputs, Method, Training, Running, Cluster, ScanOutput):
         if IN_MEMORY in (given.get("expr"), given.get("genotypes"), given.get("sets")):
             for name in given.keys() & {"shard", "resume"}:
                 raise InputError(f"{flag(name)} needs features and sets that are in files.")
+
+
+@dataclass(kw_only=True, eq=False)
+class QtlRequest(Windows, PairsOutput, ScanRequest):
+    withheld = frozenset({
+        "pheno", "pheno_name", "predictor", "period", "pheno_transform", "trait_type", "case_label",
+        "raw_residuals", "given_others", "sets", "model", "loco_predictions",
+        *(option.name for option in Training.options()),
+    })  # fmt: skip
+
+    def feature_kinds(self) -> list[str]:
+        return [kind for kind in super().feature_kinds() if kind != "--expr"]
+
+    def __post_init__(self) -> None:
+        if self.expr is None or not self.feature_kinds():
+            raise InputError(
+                "sqlr qtl needs --expr, and one of --bfile, --pfile, --vcf and --bgen."
+            )
+        super().__post_init__()
+        if self.trans and self.pfilter is None:
+            raise InputError(
+                "--trans needs --pfilter, such as 1e-8: the pairs are too many to list."
+            )
+        for name in self.given().keys() & {"pairs", "groups", "draws"} if self.trans else ():
+            raise InputError(f"{flag(name)} is for the windows. --trans writes its pairs to --out.")
+        if self.pfilter is not None and not (self.trans or self.pairs):
+            raise InputError("--pfilter chooses among pairs, so it needs --pairs FILE or --trans.")
+        if self.kinship and self.random:
+            raise InputError("In sqlr qtl, give --kinship or --random, but not both.")
 
 
 @dataclass(kw_only=True, eq=False)

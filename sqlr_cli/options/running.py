@@ -60,6 +60,15 @@ class ScanOutput(Output):
 
 
 @dataclass(kw_only=True, eq=False)
+class PairsOutput(Group):
+    heading = "Output"
+    pairs: File = File("FILE", "Also write every pair in the windows: text, .gz or .parquet.")
+    pfilter: Number[float | None] = Number(
+        "P", "Keep only the pairs with P at or below this.", 0, 1
+    )
+
+
+@dataclass(kw_only=True, eq=False)
 class ScreenOutput(Output):
     marginal: File = File("FILE", "Also write every feature's first-step CD and p-value.")
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sqlr_cli.association.protocol import Ledger, Test, Tested, UnitBlock, Units
+from sqlr_cli.association.trait_group import TraitGroup
 from sqlr_cli.plans.reducers import Reducer
 from sqlr_cli.readers.source import ROW
 from sqlr_cli.results import store
@@ -65,10 +66,13 @@ class BlockReport:
 
 @dataclass(frozen=True)
 class ScanPlan(Generic[U]):
+    """`groups` are the tests' own, where those have any."""
+
     tests: Sequence[Test[U]]
     outlets: Sequence[Outlet]
     reducer: Reducer
     folder: Path
+    groups: Sequence[TraitGroup] = ()
 
     def __call__(self, task: tuple[int, UnitBlock[U]]) -> BlockReport:
         number, block = task
@@ -84,17 +88,19 @@ class ScanPlan(Generic[U]):
                 for tested in (tested for test in tests for tested in test.run(units, ledgers)):
                     remainder, needs_one = remainders[tested.trait], writer.is_empty(tested.trait)
                     writer.add(tested, self.reducer.kept(tested, remainder, needs_one))
-            tests[0].group.end_turn()
         writer.flush()
         return BlockReport(
             number, writer.runs, ledgers, remainders, dict(+lost), joined_spans(*spans)
         )
 
-    def _turns(self) -> list[Sequence[Test[U]]]:
+    def _turns(self) -> Iterator[Sequence[Test[U]]]:
         """The tests that share a pass over the block."""
-        together = [test for test in self.tests if not test.group.takes_turns]
-        alone = ([test] for test in self.tests if test.group.takes_turns)
-        return [*filter(None, [together]), *alone]
+        alone = {number: group for number, group in enumerate(self.groups) if group.takes_turns}
+        if together := [test for number, test in enumerate(self.tests) if number not in alone]:
+            yield together
+        for number, group in alone.items():
+            yield [self.tests[number]]
+            group.end_turn()
 
 
 def _span(labels: pa.Table) -> Span | None:

@@ -28,7 +28,7 @@ from sqlr_cli.plans.scan_plan import Outlet, ScanPlan, U
 from sqlr_cli.readers.lookup import Lookup
 from sqlr_cli.readers.source import Readable
 from sqlr_cli.results.columns import in_stored_order
-from sqlr_cli.results.record import Kind
+from sqlr_cli.results.record import GeneCounts, Kind
 
 # So many features get a shape by chance, so that the top hits have one: in a table, and in a trait.
 _SHAPES_UNDER_NULL, _LEAST_SHAPES = 36, 4
@@ -37,7 +37,7 @@ _FEW_VARIANTS = 500_000
 
 @dataclass(frozen=True)
 class ScanSetup(Generic[U]):
-    """`cohorts` and `main_models` go by the traits' numbers."""
+    """`cohorts` and `main_models` go by the traits' numbers. `genes` are those already lost."""
 
     blocks: list[UnitBlock[U]]
     tests: Sequence[Test[U]]
@@ -45,9 +45,11 @@ class ScanSetup(Generic[U]):
     reducer: Reducer
     cohorts: list[Cohort]
     main_models: list[ModelSummary]
+    groups: Sequence[TraitGroup] = ()
+    genes: GeneCounts | None = None
 
     def plan(self, folder: Path) -> ScanPlan[U]:
-        return ScanPlan(self.tests, self.outlets, self.reducer, folder)
+        return ScanPlan(self.tests, self.outlets, self.reducer, folder, self.groups)
 
 
 def kind_of(study: Study) -> Kind:
@@ -72,7 +74,7 @@ def set_up(study: Study, request: ScanRequest, tables: Sequence[range]) -> ScanS
         outlets.append(Outlet(traits, in_stored_order({*tests[0].columns, *counted})))
     reducer = reducer_for(request.pfilter, shape_below, kind_of(study), units * len(mains))
     cohorts = [c for _, c in sorted((t, f.cohort) for g in groups for t, f in g.fitters.items())]
-    return ScanSetup(blocks, tests, outlets, reducer, cohorts, mains)
+    return ScanSetup(blocks, tests, outlets, reducer, cohorts, mains, groups)
 
 
 def _check_traits(study: Study, request: ScanRequest) -> None:
@@ -99,13 +101,16 @@ def _allowances(
     return from_fits(stored.fits, stored.study), stored.hidden
 
 
-def _groups(study: Study, request: ScanRequest) -> list[TraitGroup]:
-    width, is_genotype = len(study.source.samples), study.source.is_genotype
-    kind = PredictorFitter if request.predictor else Fitter
-    fitters = [
+def fitters_of(study: Study, request: ScanRequest) -> list[Fitter]:
+    width, kind = len(study.source.samples), PredictorFitter if request.predictor else Fitter
+    return [
         kind(cohort, width, study.genome, adjustment, request.raw_residuals, hidden, study.depth)
         for (cohort, adjustment), hidden in zip(*_allowances(study, request))
     ]
+
+
+def _groups(study: Study, request: ScanRequest) -> list[TraitGroup]:
+    fitters, is_genotype = fitters_of(study, request), study.source.is_genotype
     # Given the others, the features that pass and their models are each trait's own.
     parts = grouped(fitters, 1 if request.given_others else MOST_TRAITS)
     sums = is_genotype and study.sets is None and not request.given_others
@@ -128,7 +133,7 @@ def _blocks_and_tests(
     if study.sets is not None:
         from sqlr_cli.association.set_test import SetTest, set_blocks
 
-        sets = set_blocks(study, study.sets, _lookup(study), groups[0].by_chromosome)
+        sets = set_blocks(study, study.sets, listed_features(study), groups[0].by_chromosome)
         return [*sets], [SetTest(group, is_genotype, thresholds, shape_below) for group in groups]
     if request.given_others:
         from sqlr_cli.association.joint_test import JointTest, hold_features
@@ -151,10 +156,10 @@ def _of_outcomes(
     single = OutcomeTest(group, thresholds, shape_below)
     if study.sets is None:
         return [*study.catalogue.blocks], [single]
-    return [*set_blocks(study, study.sets, _lookup(study), False)], [OutcomeSetTest(single)]
+    return [*set_blocks(study, study.sets, listed_features(study), False)], [OutcomeSetTest(single)]
 
 
-def _lookup(study: Study) -> Lookup:
+def listed_features(study: Study) -> Lookup:
     if not len(lookup := Lookup(study.catalogue)):
         raise no_features_error(study.catalogue.lost)
     return lookup
@@ -169,7 +174,7 @@ def _has_costly_models(study: Study, groups: list[TraitGroup]) -> bool:
 
 def _by_model(study: Study, group: TraitGroup) -> list[Readable]:
     """A block for each stretch that one model serves, so that it is fitted once."""
-    lookup = _lookup(study)
+    lookup = listed_features(study)
     names, codes = np.unique(group.names_of(lookup.labels["CHR"]), return_inverse=True)
     changes = np.flatnonzero(np.diff(codes)) + 1
     if len(changes) >= 2 * len(names):  # unsorted, so a model must serve scattered variants

@@ -25,6 +25,12 @@ _OF_GENOTYPES = (
 )
 
 
+CURVE_OF_A_TAG = (
+    "A lead that only tags one or two additive variants can bend too, so a curve is no proof of "
+    "dominance."
+)
+
+
 class Advice(NamedTuple):
     """With `casts_doubt`, the hits may be false."""
 

@@ -71,7 +71,10 @@ def status_names(statuses: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def public_table(stored: pa.Table) -> pa.Table:
     """Ranked rows as users get them. NaN is a missing float."""
-    columns = {name: stored[name] for name in ["RANK", *label_names(stored)]}
+    columns = {
+        name: stored[name]
+        for name in ["RANK"] * ("RANK" in stored.column_names) + label_names(stored)
+    }
     for name in STATISTICS + TRAINED + LATER:
         source = _P_VALUES.get(name) or _MINUS_LOGS.get(name, name)
         if source not in stored.column_names:

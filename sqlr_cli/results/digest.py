@@ -85,8 +85,16 @@ class Digest:
         if self._peaks is None:
             return []
         peaks = self._peaks.take(distinct_peaks(self._peaks, np.arange(len(self._peaks))))
-        shapes = map(json.loads, peaks[SHAPE].to_pylist())
-        return [shareable_hit(hit | {"shape": shape}) for hit, shape in zip(_hits(peaks), shapes)]
+        return with_shapes(_hits(peaks), peaks)
+
+
+def with_shapes(hits: list[Row], stored: pa.Table) -> list[Row]:
+    shapes = (json.loads(shape or "null") for shape in stored[SHAPE].to_pylist())
+    return [shareable_hit(hit | {"shape": shape}) for hit, shape in zip(hits, shapes)]
+
+
+def as_rows(table: pa.Table) -> list[Row]:
+    return [{name: x if x == x else None for name, x in row.items()} for row in table.to_pylist()]
 
 
 def _extended(table: pa.Table | None, more: pa.Table) -> pa.Table:
@@ -96,5 +104,4 @@ def _extended(table: pa.Table | None, more: pa.Table) -> pa.Table:
 def _hits(stored: pa.Table) -> list[Row]:
     table = public_table(without_telling_slopes(stored))
     wanted = [name for name in _HIT_COLUMNS if name in table.column_names]
-    rows = table.select([*label_names(stored)[:5], *wanted]).to_pylist()
-    return [{name: None if value != value else value for name, value in r.items()} for r in rows]
+    return as_rows(table.select([*label_names(stored)[:5], *wanted]))

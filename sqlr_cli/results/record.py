@@ -7,6 +7,7 @@ runs lack, or that format 1 did.
 import datetime
 import json
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -81,6 +82,26 @@ class Losses(Part, frozen=True):
 class FeatureCounts(Losses, frozen=True):
     tested: int
     untested: dict[str, int]
+
+
+FAR_FROM_NORMAL = "far from normal"
+
+
+class GeneCounts(Part, frozen=True):
+    """Of a matrix's rows in `sqlr qtl`, and of their `pairs`. `models` counts some kinds."""
+
+    tested: int = 0
+    pairs: int = 0
+    lost: dict[str, int] = msgspec.field(default_factory=dict)
+    untested: dict[str, int] = msgspec.field(default_factory=dict)
+    models: dict[str, int] = msgspec.field(default_factory=dict)
+
+    def __add__(self, other: "GeneCounts") -> "GeneCounts":
+        mine, theirs = map(msgspec.structs.astuple, (self, other))
+        counts = (
+            dict(sorted((Counter(a) + Counter(b)).items())) for a, b in zip(mine[2:], theirs[2:])
+        )
+        return GeneCounts(self.tested + other.tested, self.pairs + other.pairs, *counts)
 
 
 class Span(Part, frozen=True):
@@ -159,6 +180,7 @@ class TestedRecord(FitRecord, frozen=True, kw_only=True):
     span: Span | None = None
     rows: int | None = None
     shards: Shards | None = None
+    genes: GeneCounts | None = None
 
 
 class ScanRecord(TestedRecord, frozen=True, kw_only=True):
@@ -168,6 +190,19 @@ class ScanRecord(TestedRecord, frozen=True, kw_only=True):
     significant: Significant
     top_hits: list[Row]
     linear_only_hits: list[Row]
+
+
+class QtlRecord(TestedRecord, frozen=True, kw_only=True):
+    """Its features are the variants. `rows` are the table's, and `curved` its curved eGenes.
+
+    Of a table of genes, the lambdas are those of P_GENE, and what is significant goes by Q.
+    """
+
+    lambdas: Lambdas | None = msgspec.field(name="lambda", default=None)
+    significant: Significant
+    curved: int | None = None
+    top_hits: list[Row]
+    other_hits: list[Row] = msgspec.field(default_factory=list)
 
 
 Fuller = TypeVar("Fuller", bound=RunRecord)

@@ -35,6 +35,9 @@ class LogPs:
             log_p = log_p[log_p <= _LEAST_BINNED]
         self.parts += [log_p] * bool(len(log_p))
 
+    def add_ones(self, count: int) -> None:
+        self._count(np.r_[np.zeros(_BINS - 1, np.int64), count])
+
     def absorb(self, other: "LogPs") -> None:
         self.parts += other.parts
         if other.counts is not None:

@@ -106,6 +106,11 @@ def read_rows(path: Path, start: int, count: int) -> pa.Table:
     return rows.slice(start % _BATCH_ROWS, count)
 
 
+def read_whole(path: Path) -> pa.Table:
+    with pa.OSFile(str(path)) as file:
+        return pa.ipc.open_file(file, _notes_place(file)[1]).read_all()
+
+
 def read_column(path: Path, name: str) -> np.ndarray:
     with pa.OSFile(str(path)) as file:
         end = _notes_place(file)[1]

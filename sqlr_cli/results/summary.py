@@ -5,12 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from sqlr_cli.messages.wording import counted, describe_losses, hit_name, listing
-from sqlr_cli.models.description import OUTCOMES, ModelSummary
-from sqlr_cli.results.advice import advice, high_lambda
+from sqlr_cli.models.description import GENES, OUTCOMES, ModelSummary
+from sqlr_cli.options.methods import Windows
+from sqlr_cli.results.advice import CURVE_OF_A_TAG, advice, high_lambda
 from sqlr_cli.results.record import (
+    FAR_FROM_NORMAL,
     Coding,
     FeatureCounts,
     FitRecord,
+    GeneCounts,
+    QtlRecord,
     Row,
     RunRecord,
     ScanRecord,
@@ -26,6 +30,8 @@ _SCORE_TESTS = "score tests with saddlepoint tails"
 
 def summary(record: RunRecord) -> str:
     lines = list(summary_lines(record))
+    if isinstance(record, QtlRecord):
+        return aligned([*lines, *_qtl_advice(record), *_hits("Top hits", record.top_hits)])
     if isinstance(record, ScanRecord) and (given := advice(record)):
         lines.append(("Caution" if given.casts_doubt else "Note", given.text))
     if isinstance(record, ScanRecord | ScreenRecord):
@@ -39,6 +45,7 @@ def summary_lines(record: RunRecord) -> Iterator[Line]:
     yield from cohort_lines(record)
     if isinstance(record, TestedRecord):
         yield from _null_model(record)
+        yield from _genes(record, record.genes) if record.genes else ()
     elif isinstance(record, FitRecord):
         yield from _relatives_lines(record, ())
     match record:
@@ -48,6 +55,8 @@ def summary_lines(record: RunRecord) -> Iterator[Line]:
         case ScreenRecord():
             yield _feature_counts(record, record.features)
             yield "Selected", f"{len(record.top_hits):,} feature(s)"
+        case QtlRecord():
+            yield from _qtl_findings(record)
         case TestedRecord():
             yield _shard(record)
 
@@ -116,6 +125,11 @@ def cohort_lines(record: RunRecord) -> Iterator[Line]:
 
 def _trait(record: RunRecord) -> Iterator[Line]:
     trait, is_predictor = record.trait, "predictor" in record.arguments
+    if record.command == "qtl":
+        side = "outside" if "trans" in record.arguments else "within"
+        window = record.arguments.get("window", Windows.window)
+        yield "Traits", f"each gene, against the variants {side} {window:,} bases of it"
+        return
     yield "Predictor" if is_predictor else "Trait", f"{trait.name} ({trait.coding})"
     if trait.levels is not None:
         yield "", _factor(trait).partition(", a factor: ")[2]
@@ -181,7 +195,7 @@ def _relatives(record: FitRecord) -> Iterator[str]:
     main, genome = record.null_model, record.null_model.genome
     if "loco_predictions" in record.arguments:
         yield "each chromosome's model holds its LOCO prediction"
-    if main.kind == OUTCOMES:
+    if main.kind in (OUTCOMES, GENES):
         for name in record.arguments.keys() & {"kinship", "random"}:
             yield f"each feature has its own variances for --{name}"
     if main.heritability is not None:
@@ -211,6 +225,8 @@ def _factors(models: Sequence[ModelSummary]) -> Iterator[str]:
 def _steps(model: ModelSummary) -> list[str]:
     """Format 1 names no scale, since it had one for each kind."""
     mean = f"mean: added {listing(model.mean_terms, 6) or 'no terms'}"
+    if model.kind == GENES:
+        return ["each gene's own, as a scan's trait has"]
     if model.kind == OUTCOMES:
         steps = (
             "raw residuals"
@@ -251,6 +267,34 @@ def _findings(record: ScanRecord) -> Iterator[Line]:
     )
 
 
+def _genes(record: TestedRecord, genes: GeneCounts) -> Iterator[Line]:
+    rest = lost_text(genes.untested, "; not tested ") + lost_text(genes.lost)
+    yield "Rows" if "groups" in record.arguments else "Genes", f"{genes.tested:,} tested{rest}"
+    if kinds := [f"{n:,} {kind}" for kind, n in genes.models.items() if kind != FAR_FROM_NORMAL]:
+        yield "", ", ".join(kinds)
+    if far := genes.models.get(FAR_FROM_NORMAL):
+        yield "", f"{far:,} too far from normal for the F-test: P_GENE_LIN is of SQLR's line there"
+    yield "Pairs", f"{genes.pairs:,} tested" + lost_text(record.features.lost, "; variants lost ")
+
+
+def _qtl_findings(record: QtlRecord) -> Iterator[Line]:
+    found = record.significant
+    if record.lambdas is None:
+        yield "Kept", f"{record.rows:,} pairs; {found.by_sqlr:,} at Q <= {found.threshold:g}"
+        return
+    yield (
+        "eGenes",
+        f"at Q <= {found.threshold:g}: {found.both:,} by both tests, {found.sqlr_only:,} by SQLR "
+        f"only, {found.linear_only:,} by the line only",
+    )
+    yield "Curved", f"{record.curved:,} at Q_NONLIN <= {found.threshold:g}"
+
+
+def _qtl_advice(record: QtlRecord) -> Iterator[Line]:
+    if record.curved:
+        yield "Note", CURVE_OF_A_TAG
+
+
 def _hits(label: str, hits: list[Row]) -> Iterator[Line]:
     names = [hit_name(hit) for hit in hits[:_HITS_SHOWN]]
     width = max(map(len, names), default=0)
@@ -260,7 +304,7 @@ def _hits(label: str, hits: list[Row]) -> Iterator[Line]:
 def _values(hit: Row) -> str:
     shape = hit.get("shape") or {}
     absent = "withheld" if shape.get("pooled") else "NA"
-    keys = [key for key in ("CD", "P", "P_LIN", "P_NONLIN") if key in hit]
+    keys = [key for key in ("CD", "P_GENE", "P", "P_LIN", "P_NONLIN") if key in hit]
     texts = (absent if hit[key] is None else f"{hit[key]:.2g}" for key in keys)
     values = "  ".join(f"{key} {text:<9}" for key, text in zip(keys, texts))
     return (values + " spread differs, not the mean" * bool(shape.get("spread"))).rstrip()

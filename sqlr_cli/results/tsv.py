@@ -1,13 +1,15 @@
-"""Tables as tab-separated text."""
+"""Tables as tab-separated text, or as Parquet."""
 
 import gzip
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.kernels.digits import MAX_LENGTH, SPARE_BYTES, write_floats
 from sqlr_cli.results import files
 
@@ -35,11 +37,23 @@ def encoder(out: str) -> Callable[[pa.Table, bool], Text]:
 
 
 def write_table(space: files.Workspace, out: str | None, table: pa.Table) -> None:
-    if out is not None:
-        starts = range(0, max(len(table), 1), _ROWS_AT_ONCE)
-        files.write_chunks(
-            space, out, (encoder(out)(table[i : i + _ROWS_AT_ONCE], i == 0) for i in starts)
-        )
+    starts = range(0, max(len(table), 1), _ROWS_AT_ONCE)
+    write_tables(space, out, (table[at : at + _ROWS_AT_ONCE] for at in starts))
+
+
+def write_tables(space: files.Workspace, out: str | None, tables: Iterator[pa.Table]) -> None:
+    """At least one, with the same columns. They make text, unless `out` ends in .parquet."""
+    if out is not None and out.lower().endswith(".parquet") and not files.is_stream(out):
+        from pyarrow import parquet
+
+        first = next(tables)
+        with parquet.ParquetWriter(space.stage(out), first.schema) as writer:
+            for table in itertools.chain([first], tables):
+                writer.write_table(table)
+        return
+    encode = encoder(out) if out else lambda *_: b""
+    chunks = map_in_order(lambda item: encode(item[1], item[0] == 0), enumerate(tables))
+    files.write_chunks(space, out, chunks)
 
 
 def header_line(names: list[str]) -> bytes:

@@ -48,7 +48,7 @@ class GivenKinship(Adjustment):
             return self
         for group in cohort.groups:
             _check_varies_within(group, cohort)
-        matrix, basis = self._among(cohort, self.matrix), cohort.adjusted[0]
+        matrix, basis = self._among(cohort, self.matrix), cohort.basis
         return dataclasses.replace(
             self, mix=likeliest_mix(matrix, cohort.groups, basis, response())
         )

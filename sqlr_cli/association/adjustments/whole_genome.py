@@ -106,7 +106,7 @@ def working_response(cohort: Cohort) -> np.ndarray:
     Their curves stay in it. The linear test lacks those, so it would keep what they took of the
     families' means, and no prediction would remove that.
     """
-    basis, trait = cohort.adjusted[0], standardise(cohort.trait.values)
+    basis, trait = cohort.basis, standardise(cohort.trait.values)
     if (ties := Ties(trait)).are_heavy or cohort.trait.is_binary:
         return standardise(project_off(basis, ties.scores))
     scale = choose_scale(trait, ties, basis)

@@ -78,7 +78,7 @@ def _set_up(study: Study, request: ScanRequest, tables: list[range]) -> tuple[Sc
     if request.is_in_parts:
         scan_fingerprint(request, study, setup.cohorts)
     if request.loco_predictions and study.catalogue.exact:
-        for fitter in (fitter for test in setup.tests for fitter in test.group.fitters.values()):
+        for fitter in (fitter for group in setup.groups for fitter in group.fitters.values()):
             for name in sorted(
                 study.catalogue.chromosomes
             ):  # the sample may miss one that it lacks
@@ -94,7 +94,7 @@ def _rehearse(study: Study, blocks: list[UnitBlock], plan: ScanPlan) -> Testing:
 
 def _with_models(testing: Testing, study: Study, setup: ScanSetup, workers: int) -> Costs:
     """Each worker fits the model of each chromosome that it meets, if those have their own."""
-    costs, group = testing.costs, setup.tests[0].group
+    costs, group = testing.costs, setup.groups[0]
     fits = workers * (study.genome.autosomes if group.by_chromosome else 1)
     share = min(1, fits / len(costs.seconds))
     return Costs(costs.seconds + share * testing.start_seconds, costs.memory)
