@@ -1,4 +1,4 @@
-"""Run a `sqlr scan` or `sqlr screen` command line through the Python API, to a DataFrame."""
+"""Run a command line through the Python API, to a DataFrame."""
 
 import sys
 

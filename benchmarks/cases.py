@@ -1,8 +1,8 @@
 """Every case, in the order of the table."""
 
-from benchmarks import formats, models, options, relatives, reports, scale, scans, small
+from benchmarks import formats, models, omics, options, relatives, reports, scale, scans, small
 
-_MODULES = (scans, formats, models, relatives, scale, reports, options, small)
+_MODULES = (scans, formats, models, relatives, omics, scale, reports, options, small)
 
 
 def chosen(words, more=()):

@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.cases import chosen
 from benchmarks.data import expression, genotypes, sqlr
-from benchmarks.timing import Case, Timing, is_scan_or_screen, time_once
+from benchmarks.timing import Case, Timing, has_python_twin, time_once
 from validation.findings import Skipped
 
 MOST_TIME, MOST_MEMORY = 3, 1.5  # the factors by which a forecast may be off, either way
@@ -95,7 +95,7 @@ def main(words):
         except Skipped as reason:
             print(f"| {case.name} | skipped: {reason} |", flush=True)
             continue
-        if is_scan_or_screen(command) and command not in seen:
+        if has_python_twin(command) and command not in seen:
             seen.append(command)
             cells, met = compare(command)
             missed += not met

@@ -74,14 +74,14 @@ def _best_time(command):
     return min(timings, key=lambda timing: timing.seconds)
 
 
-def is_scan_or_screen(command):
-    starts = [*SQLR, "scan"], [*SQLR, "screen"]
+def has_python_twin(command):
+    starts = [*SQLR, "scan"], [*SQLR, "screen"], [*SQLR, "qtl"]
     return not callable(command) and command[: len(SQLR) + 1] in starts
 
 
 def api_time(command):
-    """The same scan or screen from Python, if the command is one."""
-    if not is_scan_or_screen(command):
+    """The same from Python, if the command has a twin."""
+    if not has_python_twin(command):
         return None
     return best_time([sys.executable, "-m", "benchmarks.api", *command[len(SQLR) :]])
 

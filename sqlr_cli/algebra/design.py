@@ -173,7 +173,7 @@ class Fit:
 
     def without_lines(self, count: int) -> "Fit":
         """The same fit with the first columns moved into the null model."""
-        table = np.delete(self.table, np.r_[:count, self.size : self.size + count], axis=0)
+        table = np.concatenate([self.pivots[count:], self.table[self.size + count :]])
         table[-2] -= np.count_nonzero(self.pivots[:count], axis=0)
         return Fit(table)
 

@@ -38,7 +38,9 @@ def normal_scores(values: np.ndarray, step: float = 0.0) -> np.ndarray:
         rows, shares = np.ascontiguousarray(rows), np.empty(rows.shape)
         spread_shares(rows, np.argsort(rows, axis=1), step, shares)
         return special.ndtri(shares).reshape(values.shape)
-    ranks = doubled_ranks(rows, _TIE_TOLERANCE * rows.std(axis=1))
+    centred = rows - rows.sum(axis=1, keepdims=True) / rows.shape[1]  # `std` is slow on one row
+    sds = np.sqrt(np.einsum("ij,ij->i", centred, centred) / rows.shape[1])
+    ranks = doubled_ranks(rows, _TIE_TOLERANCE * sds)
     return score_of_doubled_rank(rows.shape[1])[ranks].reshape(values.shape)
 
 

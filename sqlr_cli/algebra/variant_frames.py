@@ -10,12 +10,12 @@ import numpy as np
 
 from sqlr_cli.algebra.design import Design
 from sqlr_cli.algebra.sieves import has_three_classes
-from sqlr_cli.kernels.carriers import TILE, list_entries, raise_shares, split_dosages
+from sqlr_cli.kernels.carriers import RECENT, TILE, list_entries, raise_shares, split_dosages
 from sqlr_cli.kernels.vectors import aligned_zeros
 
 LINE, BOTH, CURVE, LONE_LINE = KINDS = range(4)  # of the maxima, as in `raise_shares`
 _NO_RANK = 1e-6  # a share of a column's sum of squares
-_PIECE_CELLS, _LEAST_PIECE = 1 << 17, 64
+_PIECE_CELLS, _LEAST_PIECE = 1 << 18, 64
 
 
 def piece_size(samples: int) -> int:
@@ -76,11 +76,15 @@ class VariantFrames:
 
     def raise_maxima(self, tiles: np.ndarray, segments: np.ndarray, maxima: np.ndarray) -> None:
         """Of the shares of `score_rows` that are `in_tiles`, within each variant's segment."""
-        rows = self._classes.reshape(2 * len(self), -1)
-        starts, size = np.empty(len(rows) + 1, np.int64), rows.size + len(rows) + 1
-        offsets, weights = np.empty(size, np.int32), np.empty(size, np.float32)
-        list_entries(rows, starts, offsets, weights)
-        raise_shares(starts, offsets, weights, self.mixes.reshape(-1, 4), segments, tiles, maxima)
+        rows = self._classes.reshape(2 * len(self), -1).copy()
+        size, recent = rows.size + len(rows) + 1, aligned_zeros((RECENT + 1, TILE), np.float32)
+        entries = (
+            *np.empty((2, len(rows) + 1), np.int64),
+            np.empty(size, "i4"),
+            np.empty(size, "f4"),
+        )
+        list_entries(rows, *entries)
+        raise_shares(*entries, self.mixes.reshape(-1, 4), segments, tiles, recent, maxima)
 
 
 def _mixes(classes: np.ndarray, sizes: np.ndarray, can_bend: np.ndarray) -> np.ndarray:

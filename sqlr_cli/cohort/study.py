@@ -48,6 +48,7 @@ from sqlr_cli.readers.tabular.matrix import open_matrix
 from sqlr_cli.readers.tabular.matrix_layout import Expected
 from sqlr_cli.readers.tabular.missing import MissingCodes
 from sqlr_cli.readers.tabular.sets import Sets
+from sqlr_cli.readers.tabular.shelf import Scratch
 from sqlr_cli.readers.tabular.tables import read_names
 
 log = logging.getLogger("sqlr")
@@ -120,12 +121,17 @@ class Study:
         return dataclasses.replace(self, cohorts=cohorts)
 
 
-def open_study(inputs: Inputs, sets: Sets | None = None, scratch: str | None = None) -> Study:
-    """Any large scratch file goes into the folder `scratch`."""
+def open_study(
+    inputs: Inputs,
+    sets: Sets | None = None,
+    scratch: str | None = None,
+    shelf: Scratch | None = None,
+) -> Study:
+    """Any large scratch file goes into the folder `scratch`, but for the `shelf` of a matrix."""
     extract, exclude = (
         None if x is None else read_names(x) for x in (inputs.extract, inputs.exclude)
     )
-    source, trait_sheet, matrix = _open_features(inputs, extract or frozenset())
+    source, trait_sheet, matrix = _open_features(inputs, extract or frozenset(), shelf)
     scaled = transformed(matrix or source, inputs.expr_transform)
     source, matrix = (source, scaled.source) if matrix else (scaled.source, None)
     genome = _genome(inputs, source)
@@ -194,7 +200,9 @@ def no_features_error(lost: dict[str, int]) -> InputError:
     return InputError(f"There is no feature to test.{causes} Check the files and the filters.")
 
 
-def _open_features(inputs: Inputs, extract: frozenset[str]) -> tuple[Source, Sheet, Source | None]:
+def _open_features(
+    inputs: Inputs, extract: frozenset[str], shelf: Scratch | None
+) -> tuple[Source, Sheet, Source | None]:
     """A matrix is found by the trait table's IDs; a table's IDs are found by the genotypes'.
 
     Last comes a matrix that stands beside genotypes, in place of a trait table.
@@ -202,14 +210,14 @@ def _open_features(inputs: Inputs, extract: frozenset[str]) -> tuple[Source, She
     if not inputs.has_genotypes:
         sheet = read_trait_sheet(inputs, None, None)
         named = extract | {*inputs.condition}
-        source = _open_expr(inputs, sheet.everyone, named, sheet.table.preview)
+        source = _open_expr(inputs, sheet.everyone, named, sheet.table.preview, shelf)
         check_header_is_no_sample(sheet, source.unmatched)
         return source, sheet, None
     source = _open_genotypes(inputs)
     if inputs.id_delim:
         source = dataclasses.replace(source, samples=source.samples.split(inputs.id_delim))
     if inputs.expr is not None:
-        matrix = _open_expr(inputs, source.samples, frozenset(), {})
+        matrix = _open_expr(inputs, source.samples, frozenset(), {}, shelf)
         return source, sheet_of(matrix), matrix
     sheet = read_trait_sheet(inputs, source.sample_table, source.samples)
     if source.may_join_ids and not source.samples.contained_in(sheet.everyone).any():
@@ -221,7 +229,11 @@ def _open_features(inputs: Inputs, extract: frozenset[str]) -> tuple[Source, She
 
 
 def _open_expr(
-    inputs: Inputs, known: Samples, features: frozenset[str], preview: dict[str, pa.Array]
+    inputs: Inputs,
+    known: Samples,
+    features: frozenset[str],
+    preview: dict[str, pa.Array],
+    shelf: Scratch | None,
 ) -> Source:
     expected = Expected(
         known,
@@ -230,6 +242,7 @@ def _open_expr(
         id_col=inputs.id_col,
         orientation=inputs.expr_samples,
         checks_codes=not inputs.no_input_missing_phenotype,
+        scratch=shelf,
     )
     expr = inputs.expr
     is_binary = isinstance(expr, str) and is_container(expr)  # whose reader names the format itself

@@ -26,6 +26,7 @@ _LEAST_TOP_COUNT = 100
 _WHOLE_SHARE = 0.4  # of the values above zero
 _SKEWED, _UNEVEN = 20, 0.1  # the top value over the mean; the totals' SD over theirs
 _LEAST_REFERENCES = 50  # features that every sample has
+_MOST_REFERENCE_VALUES = 1 << 26
 _FEW_READS = 20  # that a feature expects in a shallow library
 _PRIOR_COUNT = 2  # in a library of average size
 _TOTALS = r"^(__[a-z_]+|N_(unmapped|multimapping|noFeature|ambiguous))$"  # HTSeq's and STAR's
@@ -112,11 +113,12 @@ def _checked(whole: Catalogue, transform: str, most: float) -> float:
 def _per_million(source: Source, whole: Catalogue, lead: str = "") -> Transformed:
     _checked(whole, "logcpm", np.inf)
     sizes, logs = np.zeros(len(source.samples)), []
+    stride = -(-whole.size * len(sizes) // _MOST_REFERENCE_VALUES)
     for batch in whole.batches():
         is_total = pc.match_substring_regex(batch.labels["FEATURE"], _TOTALS).to_numpy()
         counts = np.where(np.isfinite(batch.values), batch.values, 0)[~is_total]
         sizes += counts.sum(axis=0)
-        logs.append(np.log(counts[counts.all(axis=1)]))
+        logs.append(np.log(counts[counts.all(axis=1)][::stride]))
     if not sizes.all():
         raise InputError(
             f"{source.samples.origin}: sample '{source.samples.ids[int(np.argmin(sizes))]}' has no "

@@ -28,6 +28,7 @@ class Forecast:
     seconds: float = 0.0
     memory_mb: float = 0.0
     steps: int = 0
+    genes: int = 0
 
     def add(self, seconds: float, held_bytes: float) -> None:
         """One more stage, which starts when the others have ended."""

@@ -11,7 +11,7 @@ from sqlr_cli.commands.rehearsal.screen import forecast_screen
 from sqlr_cli.commands.targets import open_with_targets
 from sqlr_cli.execution.resources import allotted_cpus, limited_to
 from sqlr_cli.messages.wording import listing
-from sqlr_cli.options.requests import ScanRequest, ScreenRequest
+from sqlr_cli.options.requests import QtlRequest, ScanRequest, ScreenRequest
 from sqlr_cli.results.record import RunRecord
 from sqlr_cli.results.summary import Line, aligned, cohort_lines, lost_text
 
@@ -20,7 +20,12 @@ _TRAITS_SHOWN = 20
 
 def preview(request: ScanRequest | ScreenRequest) -> str:
     study, forecast = rehearse(request)
-    records = list(map(Recorder("", request, study).start, study.cohorts[:_TRAITS_SHOWN]))
+    records = list(
+        map(
+            Recorder("qtl" * bool(study.matrix), request, study).start,
+            study.cohorts[:_TRAITS_SHOWN],
+        )
+    )
     catalogue, more = study.catalogue, len(study.cohorts) - len(records)
     count = "about " * (not catalogue.exact) + f"{catalogue.size:,}"
     return aligned([
@@ -28,6 +33,7 @@ def preview(request: ScanRequest | ScreenRequest) -> str:
         *(line for record in records for line in cohort_lines(record)),
         *[("Traits", f"{more:,} more")] * bool(more),
         ("Features", count + lost_text(dict(+catalogue.lost))),
+        *[("Genes", f"{forecast.genes:,}")] * bool(forecast.genes),
         ("Forecast", _cost(forecast)),
     ])  # fmt: skip
 
@@ -36,7 +42,11 @@ def rehearse(request: ScanRequest | ScreenRequest) -> tuple[Study, Forecast]:
     threads, begun = request.threads or allotted_cpus(), clock() - start_up_seconds()
     with limited_to(threads), open_with_targets(request) as (study, targets):
         opening = clock() - begun
-        if isinstance(request, ScanRequest):
+        if isinstance(request, QtlRequest):
+            from sqlr_cli.commands.rehearsal.qtl import forecast_qtl  # compiles kernels of its own
+
+            forecast = forecast_qtl(study, request, threads)
+        elif isinstance(request, ScanRequest):
             forecast = forecast_scan(study, request, targets.tables, threads)
         else:
             forecast = forecast_screen(study, request, threads)

@@ -3,8 +3,10 @@
 import contextlib
 import os
 import re
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from sqlr_cli.cohort.study import Study, open_study
 from sqlr_cli.messages.errors import InputError
@@ -42,7 +44,11 @@ def open_with_targets(request: ScanRequest | ScreenRequest) -> Iterator[tuple[St
         if pattern is not None and PER_TRAIT not in pattern and not files.is_stream(pattern):
             check_file(pattern, option)  # a typing error need not wait for the inputs to be read
     with watching(), Claims() as claims:
-        study = open_study(request, None if sets is None else read_sets(sets), scratch_beside(out))
+        listed, shelf = (
+            None if sets is None else read_sets(sets),
+            lambda: _scratch_file(out, claims),
+        )
+        study = open_study(request, listed, scratch_beside(out), shelf)
         traits = [cohort.trait.name for cohort in study.cohorts]
         tables = [range(number, number + 1) for number in range(len(traits))]
         if isinstance(request, ScanRequest) and out is not None and PER_TRAIT not in out:
@@ -59,6 +65,14 @@ def scratch_beside(out: str | None) -> str | None:
     """The folder of the result, which is likelier to have room than the temporary one."""
     folder = os.path.dirname(os.path.realpath(str(out).partition(PER_TRAIT)[0] + "_"))
     return None if files.is_stream(out) or not os.access(folder, os.W_OK) else folder
+
+
+def _scratch_file(out: str | None, claims: Claims) -> Path:
+    """Where a later job clears it away, if this one is killed and its result has one name."""
+    if out is not None and PER_TRAIT not in out and not files.is_stream(out):
+        return claims.scratch_for(out)
+    folder = tempfile.TemporaryDirectory(prefix="sqlr-", dir=scratch_beside(out))
+    return Path(claims.enter_context(folder), "matrix").absolute()
 
 
 def _named(pattern: str | None, traits: list[str], option: str) -> list[str | None]:

@@ -9,7 +9,9 @@ from sqlr_cli.kernels.vectors import VECTOR_BYTES, load, scalar, store, zeros_li
 
 _VECTOR = VECTOR_BYTES // 4
 TILE = 2 * _VECTOR  # residuals that are summed together
-_NEGLIGIBLE = 0.03  # of a class's root mean square; all such entries hold under 0.1% of its squares
+RECENT = 64  # rows, of which a later one may be given by its differences
+_FEW_ENTRIES = 4
+_NEGLIGIBLE = 0.03  # of a class's root mean square; such entries hold under 0.1% of its squares
 
 
 @kernel(reads("float32", 2), writes("float32", 3), reorder_sums=True)
@@ -35,33 +37,76 @@ def split_dosages(dosages: np.ndarray, out: np.ndarray) -> None:
                     out[row, kind, at] = total / max(known, 1)
 
 
-@kernel(reads("float32", 2), writes("int64"), writes("int32"), writes("float32"), reorder_sums=True)
+@helper
+def _drop_negligible(row: np.ndarray) -> Any:
+    """Gives the number of entries that stay."""
+    squares, kept = np.float32(0), np.int32(0)
+    for at in range(len(row)):
+        squares += row[at] ** 2
+    least = np.float32(_NEGLIGIBLE * np.sqrt(squares / len(row)))
+    for at in range(len(row)):
+        row[at] = row[at] if row[at] > least else np.float32(0)
+        kept = np.int32(kept + (row[at] > 0))
+    return kept
+
+
+@helper
+def _nearest(rows: np.ndarray, row: int, fewest: Any) -> int:
+    """The recent row of the same class that differs in fewer entries than any other, or -1."""
+    parent = -1
+    for other in range(row - 2, max(row - RECENT, -1), -2):
+        if fewest <= _FEW_ENTRIES:
+            break
+        differing = np.int32(0)
+        for at in range(rows.shape[1]):
+            differing = np.int32(differing + (rows[row, at] != rows[other, at]))
+        if differing < fewest:
+            parent, fewest = other, differing
+    return parent
+
+
+@kernel(
+    writes("float32", 2), writes("int64"), writes("int64"), writes("int32"), writes("float32"),
+    reorder_sums=True,
+)  # fmt: skip
 def list_entries(
-    rows: np.ndarray, starts: np.ndarray, offsets: np.ndarray, weights: np.ndarray
+    rows: np.ndarray,
+    parents: np.ndarray,
+    starts: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
 ) -> None:
-    """The entries that count, in pairs, each with the offset of its sample in a tile."""
-    count, n = 0, rows.shape[1]
+    """What each row adds to its parent, in pairs of entries, with their samples' offsets in a tile.
+
+    In LD a variant differs from some neighbour in far fewer samples than it has carriers.
+    """
+    count = 0
     for row in range(len(rows)):
-        starts[row], squares = count, np.float32(0)
-        for at in range(n):
-            squares += rows[row, at] ** 2
-        least = np.float32(_NEGLIGIBLE * np.sqrt(squares / n))
-        for at in range(n):
-            offsets[count], weights[count] = at * TILE, rows[row, at]
-            count += rows[row, at] > least
+        parent = _nearest(rows, row, _drop_negligible(rows[row]))
+        starts[row], parents[row], has_parent = count, parent, np.float32(parent >= 0)
+        for at in range(rows.shape[1]):
+            offsets[count] = at * TILE
+            weights[count] = change = rows[row, at] - has_parent * rows[max(parent, 0), at]
+            count += change != 0
         offsets[count], weights[count] = 0, 0
         count += count % 2
     starts[len(rows)] = count
 
 
 @helper
-def _sums(tile: np.ndarray, offsets: np.ndarray, weights: np.ndarray, start: int, stop: int) -> Any:
-    a = b = c = d = zeros_like(tile)
-    for at in range(start, stop, 2):
+def _sums(tile: np.ndarray, entries: Any, row: int, recent: np.ndarray) -> Any:
+    """A row's, which also stay among the `recent`. The place after those holds zeros."""
+    parents, starts, offsets, weights = entries
+    before = TILE * (parents[row] % RECENT if parents[row] >= 0 else RECENT)
+    a, b, c = load(recent, before), load(recent, before + _VECTOR), zeros_like(tile)
+    d = c
+    for at in range(starts[row], starts[row + 1], 2):
         first, second = np.int64(scalar(offsets, at)), np.int64(scalar(offsets, at + 1))
         x, y = scalar(weights, at), scalar(weights, at + 1)
         a, b = a + load(tile, first) * x, b + load(tile, first + _VECTOR) * x
         c, d = c + load(tile, second) * y, d + load(tile, second + _VECTOR) * y
+    store(recent, TILE * (row % RECENT), a + c)
+    store(recent, TILE * (row % RECENT) + _VECTOR, b + d)
     return a + c, b + d
 
 
@@ -71,16 +116,18 @@ def _raise(maxima: np.ndarray, at: int, squares: Any) -> None:
 
 
 @kernel(
-    reads("int64"), reads("int32"), reads("float32"), reads("float32", 2), reads("int64"),
-    reads("float32", 2), writes("float32", 3),
+    reads("int64"), reads("int64"), reads("int32"), reads("float32"), reads("float32", 2),
+    reads("int64"), reads("float32", 2), writes("float32", 2), writes("float32", 3),
 )  # fmt: skip
 def raise_shares(
+    parents: np.ndarray,
     starts: np.ndarray,
     offsets: np.ndarray,
     weights: np.ndarray,
     mixes: np.ndarray,
     segments: np.ndarray,
     tiles: np.ndarray,
+    recent: np.ndarray,
     maxima: np.ndarray,
 ) -> None:
     """Raise maxima[segment, kind, residual] to the shares that its variants explain.
@@ -88,12 +135,12 @@ def raise_shares(
     A variant's `mixes` turn the sums of its two classes into the scores of its line and its curve.
     The kinds are the line of a variant with a curve, both together, the curve, and any other line.
     """
-    width = maxima.shape[2]
+    width, entries = maxima.shape[2], (parents, starts, offsets, weights)
     for number in range(len(tiles)):
         tile = tiles[number]
         for row in range(len(mixes)):
-            het = _sums(tile, offsets, weights, starts[2 * row], starts[2 * row + 1])
-            hom = _sums(tile, offsets, weights, starts[2 * row + 1], starts[2 * row + 2])
+            het = _sums(tile, entries, 2 * row, recent)
+            hom = _sums(tile, entries, 2 * row + 1, recent)
             for half in range(2):
                 at = 4 * width * segments[row] + number * TILE + half * _VECTOR
                 line = het[half] * mixes[row, 0] + hom[half] * mixes[row, 1]

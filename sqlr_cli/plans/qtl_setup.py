@@ -1,6 +1,5 @@
 """The blocks and the test of `sqlr qtl`."""
 
-import dataclasses
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -26,11 +25,11 @@ from sqlr_cli.plans.reducers import KeepAll
 from sqlr_cli.plans.scan_plan import Outlet
 from sqlr_cli.plans.scan_setup import ScanSetup, fitters_of, listed_features
 from sqlr_cli.readers.lookup import Lookup
-from sqlr_cli.readers.source import ROW
+from sqlr_cli.readers.source import ROW, Readable
 from sqlr_cli.results.genes import PAIR_COLUMNS
 from sqlr_cli.results.record import GeneCounts
 
-_MOST_CIS_ROWS, _MOST_TRANS_ROWS = 512, 2500  # in a block
+_MOST_CIS_ROWS, _MOST_TRANS_ROWS = 512, 5000  # in a block
 _MOST_GENOTYPES, _MOST_PAIRS = 1 << 25, 1 << 24  # in a block, unless one window has more
 _WINDOWS_IN_A_BLOCK, _ENOUGH_BLOCKS = 4, 32  # the windows at a block's ends are read twice
 _VARIANTS_FOR_A_GENE, _LEAST_VARIANTS = 400, 20_000  # in a block, to repay the genes' models
@@ -105,13 +104,14 @@ class _Layout:
         reached = np.maximum.accumulate([-np.inf, *(places[span[-1]] + 1 for span in spans)])
         picked = self._variants.pick([np.sort(order[span]) for span in spans] + [order[:0]])
         for genes, variants, first in zip(groups, picked, reached):
-            name = self._model_name(chromosomes[genes[0]])
-            yield dataclasses.replace(
-                self._block(genes, name), variants=variants, counts_from=first
+            name, pairs = (
+                self._model_name(chromosomes[genes[0]]),
+                self._sizes[genes] @ (stops - firsts)[genes],
             )
+            yield GeneBlock(*self._rows_of(genes), variants, name, int(pairs), counts_from=first)
         if not is_filled.all():
-            empty = self._block(np.flatnonzero(~is_filled), MAIN)
-            yield dataclasses.replace(empty, matrix=picked[-1], variants=picked[-1])
+            labels, rows, _ = self._rows_of(np.flatnonzero(~is_filled))
+            yield GeneBlock(labels, rows, picked[-1], picked[-1], MAIN, 0)
 
     def _check_windows(self, is_filled: np.ndarray) -> None:
         if not is_filled.any():
@@ -140,7 +140,8 @@ class _Layout:
             yield from _divided(genes[own], loads[own])
 
     def trans_blocks(self) -> Iterator[GeneBlock]:
-        groups = _divided(np.arange(len(self._sizes)), self._sizes / _MOST_TRANS_ROWS)
+        most = np.clip(self._sizes.sum() / 2, _MOST_CIS_ROWS, _MOST_TRANS_ROWS)
+        groups = _divided(np.arange(len(self._sizes)), self._sizes / most)
         size = max(_VARIANTS_FOR_A_GENE * self._sizes.sum() // len(groups), _LEAST_VARIANTS)
         names = np.array(list(map(self._model_name, self._names)))
         of_variant = names[self.contigs.numbers_of(self._places)]
@@ -151,25 +152,21 @@ class _Layout:
             for part in np.array_split(own, -(-len(own) // size))
         ]
         picked = self._variants.pick([part for _, part in parts])
-        blocks = [self._block(genes, MAIN) for genes in groups]
-        for number, ((name, _), variants) in enumerate(zip(parts, picked)):
-            for block in blocks:
-                first = -np.inf if block is blocks[0] else np.inf
-                yield dataclasses.replace(
-                    block, variants=variants, model=name, counts_genes=not number, counts_from=first
-                )
+        for index, genes in enumerate(groups):
+            own, first = self._rows_of(genes), np.inf if index else -np.inf
+            for number, ((name, _), variants) in enumerate(zip(parts, picked)):
+                pairs = int(self._sizes[genes].sum()) * variants.size
+                yield GeneBlock(*own, variants, name, pairs, not number, first)
 
-    def _block(self, genes: np.ndarray, model: str) -> GeneBlock:
-        """As yet, its variants are a stand-in."""
+    def _rows_of(self, genes: np.ndarray) -> tuple[pa.Table, list[np.ndarray], Readable]:
         rows = [self._genes.rows[gene] for gene in genes.tolist()]
-        (matrix,) = self._genes.lookup.pick([np.sort(np.concatenate(rows))])
         labels = pa.table({
             "FEATURE": self._genes.table["FEATURE"].take(genes),
             "START": self._starts[genes],
             "END": self._ends[genes],
             ROW: np.arange(len(genes)),
         })  # fmt: skip
-        return GeneBlock(labels, rows, matrix, matrix, model)
+        return labels, rows, self._genes.lookup.pick([np.sort(np.concatenate(rows))])[0]
 
 
 def _divided(items: np.ndarray, loads: np.ndarray) -> list[np.ndarray]:

@@ -3,7 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +36,22 @@ from sqlr_cli.readers.tabular.numbers import parse_numbers
 from sqlr_cli.readers.tabular.tables import Table, frame_samples, frame_text
 
 
+class FramePart(NamedTuple):
+    labels: pa.Table
+    values: np.ndarray
+    matched: Samples
+    unmatched: Samples
+    passed_over: Counter[str]
+
+
 def open_frame(frame: Any, expected: Expected, origin: str = "the expr table") -> Source:
+    labels, values, matched, unmatched, passed_over = read_frame(frame, expected, origin)
+    check_codes(origin, labels, values, expected)
+    parts = [(labels, values)]
+    return matrix_source("matrix in memory", (), matched, [*parts], unmatched, passed_over)
+
+
+def read_frame(frame: Any, expected: Expected, origin: str) -> FramePart:
     """A DataFrame of values, with sample IDs as its column names, or as its index or ID columns."""
     if getattr(frame, "ndim", 0) != 2 or not hasattr(frame, "select_dtypes"):
         raise InputError("expr must be a path or a pandas DataFrame that is labelled by sample ID.")
@@ -60,11 +75,7 @@ def open_frame(frame: Any, expected: Expected, origin: str = "the expr table") -
         values = rest.loc[is_known, [name not in others for name in names]]
         labels = pa.table({"FEATURE": frame_text(values.columns.to_series())})
         matrix = _as_floats(values, origin, expected.missing).T
-    matrix = np.ascontiguousarray(matrix)
-    check_codes(origin, labels, matrix, expected)
-    return matrix_source(
-        "matrix in memory", (), matched, [(labels, matrix)], unmatched, passed_over
-    )
+    return FramePart(labels, np.ascontiguousarray(matrix), matched, unmatched, passed_over)
 
 
 def _is_numbered(frame: Any) -> bool:

@@ -273,7 +273,7 @@ def _genes(record: TestedRecord, genes: GeneCounts) -> Iterator[Line]:
     if kinds := [f"{n:,} {kind}" for kind, n in genes.models.items() if kind != FAR_FROM_NORMAL]:
         yield "", ", ".join(kinds)
     if far := genes.models.get(FAR_FROM_NORMAL):
-        yield "", f"{far:,} too far from normal for the F-test: P_GENE_LIN is of SQLR's line there"
+        yield "", f"{far:,} are far from normal, so P_GENE_LIN also needs SQLR's line"
     yield "Pairs", f"{genes.pairs:,} tested" + lost_text(record.features.lost, "; variants lost ")
 
 

@@ -1,5 +1,6 @@
 """Each gene against the variants of its window: its lead, and a p-value for the whole window."""
 
+import dataclasses
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -92,12 +93,15 @@ class CisTest:
 
     def _best(self, stretch: Stretch, outcome: Outcome, pairs: Pairs) -> _Best | None:
         model, first = outcome.gene.model(), stretch.windows[outcome.owner].start
-        line = (model, "LOG_P_LIN") if outcome.is_normal else (with_line_alone(model), "LOG_P")
         searches = [
             Search(model, "LOG_P", outcome.depths[0], outcome.sqlr),
-            Search(*line, outcome.depths[1], outcome.linear),
+            Search(model, "LOG_P_LIN", outcome.depths[1], outcome.linear),
         ]
-        lead, linear = find_leads(searches, lambda rows: stretch.variants.dosages(first + rows))
+        if not outcome.is_normal:
+            searches += [Search(with_line_alone(model), "LOG_P", outcome.depths[2], outcome.sqlr)]
+        lead, linear, *line = find_leads(searches, lambda x: stretch.variants.dosages(first + x))
+        if linear and line and line[0]:  # a few carriers of wild values would pass for a hit
+            linear = dataclasses.replace(linear, log_p=max(linear.log_p, line[0].log_p))
         if self.wants_pairs:
             wanted = searches[0].candidates(depth_of(self.setting.log_pfilter))
             wanted |= np.isinf(self.setting.log_pfilter)

@@ -21,7 +21,7 @@ from sqlr_cli.association.scanner import Scanner
 from sqlr_cli.messages.errors import Determined, InputError
 from sqlr_cli.readers.source import Batch, Encoding
 
-_HELD_BYTES = 1 << 28
+HELD_BYTES = 1 << 29
 _BY_COLUMNS = 96  # fewer variants do not repay the tables of sums
 _AT_ONCE = 1 << 22  # genotypes
 _NO_LABELS = pa.table({})
@@ -48,8 +48,8 @@ class GeneModels:
     def can_hold(self, count: int) -> bool:
         """Whether so many models fit the memory."""
         n = len(self.view)
-        rows = 4 * self.design.rank + 8 + n * self._fitter.adjustment.has_kinship
-        return 8 * count * n * rows < _HELD_BYTES
+        rows = 3 * self.design.rank + 8 + n * self._fitter.adjustment.has_kinship
+        return 8 * count * n * rows < HELD_BYTES
 
     def fit(self, row: np.ndarray, is_quick: bool = False) -> "TraitModel | Status":
         """Its views are of the samples of `view` alone. A status says why there is no model."""

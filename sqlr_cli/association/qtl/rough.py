@@ -13,9 +13,8 @@ from sqlr_cli.algebra.variant_frames import BOTH, LINE, LONE_LINE, VariantFrames
 from sqlr_cli.association.fitters import TraitModel
 
 _ERROR, _RELATIVE_ERROR = 0.15, 0.04  # of a depth
-_ROUGHER = 2.0  # times those, where a model differs from the frames' in more than its terms
 _LOW_PRECISION = 0.1  # a quantile over the samples; few variants rest on the noisiest alone
-_LINE_COST, _CURVE_COST = -np.log(GENOTYPE.weights) - 0.2  # the levels' overlap gives some back
+_LINE_COST, _CURVE_COST = -np.log(GENOTYPE.weights) - 0.15  # the levels' overlap gives some back
 
 
 def depth_of(log_p: float) -> float:
@@ -42,10 +41,12 @@ class Residuals:
             lines = probes.units[probes.varies, 0][:, samples]
             found = np.sum(project_off(design.basis, design.weigh(lines)) ** 2)
             precisions *= found / np.sum(probes.bearings[:, 0] @ precisions[0])
-        is_rough = design.whitening or model.summary.is_ordered or model.summary.sd_ratio > 2
-        roughness = _ROUGHER if is_rough or len(samples) < model.view.width else 1
         low = np.sort(precisions[0, samples])[int(_LOW_PRECISION * len(samples))]
-        numbers = len(samples) - design.rank, roughness, low * len(samples) / model.view.width
+        numbers = (
+            len(samples) - design.rank,
+            _roughness(model, design),
+            low * len(samples) / model.view.width,
+        )
         return cls(scores, precisions, *np.array(numbers, np.float32)[:, None])
 
     @classmethod
@@ -59,18 +60,16 @@ class Residuals:
         """For each gene, the least rough depth of a pair that may truly have this one."""
         return depth - self.roughness * (_ERROR + _RELATIVE_ERROR * depth)
 
-    def depths(self, frames: VariantFrames, rows: slice, line_only: bool = False) -> np.ndarray:
-        """[gene, variant], and -1 for a variant that does not vary."""
-        units = frames.units[rows, : 2 - line_only]
-        shares = (self.scores @ units.reshape(-1, units.shape[2]).T) ** 2
+    def depths(self, frames: VariantFrames, rows: slice) -> np.ndarray:
+        """[both levels or the line, gene, variant], and -1 for a variant that does not vary."""
+        samples, nu = self.scores.shape[1], self.nu[:, None]
+        shares = (self.scores @ frames.units[rows].reshape(-1, samples).T) ** 2
         if len(uneven := np.flatnonzero((self.precisions != 1).any(axis=1))):
-            bearings = frames.bearings[rows, : 2 - line_only].reshape(-1, units.shape[2])
+            bearings = frames.bearings[rows].reshape(-1, samples)
             shares[uneven] /= np.maximum(self.precisions[uneven] @ bearings.T, 1e-6)
-        line, nu = shares[:, :: 2 - line_only], self.nu[:, None]
-        evidence = _of_line(line, nu)
-        if not line_only:
-            curved = _of_levels(evidence, line + shares[:, 1::2], nu)
-            evidence = np.where(frames.bends[rows], curved, evidence)
+        line = _of_line(shares[:, ::2], nu)
+        curved = _of_levels(line, shares[:, ::2] + shares[:, 1::2], nu)
+        evidence = np.array([np.where(frames.bends[rows], curved, line), line])
         return np.where(frames.varies[rows], np.sqrt(2 * np.maximum(evidence, 0)), np.float32(-1))
 
     def bounds(self, maxima: np.ndarray) -> np.ndarray:
@@ -81,10 +80,18 @@ class Residuals:
         return np.sqrt(2 * np.maximum(evidence, _of_levels(evidence, shares[:, BOTH], nu)))
 
 
+def _roughness(model: TraitModel, design: Design) -> float:
+    """A multiple of the errors, by how far the model is from the frames' design."""
+    summary, is_partial = model.summary, len(model.view) < model.view.width
+    if design.whitening or summary.is_ordered or summary.sd_ratio > 2 or is_partial:
+        return 2.0
+    return 1.0 if summary.mean_terms or summary.variance_terms else 0.25
+
+
 def _of_line(share: np.ndarray, nu: np.ndarray) -> np.ndarray:
-    """-log p, within about 0.2."""
+    """-log p, within about 0.1."""
     share = np.minimum(share, np.float32(0.9999))
-    return (np.log1p(np.float32(1.4) * nu * share) - (nu - 1) * np.log1p(-share)) / 2
+    return (np.log1p(np.float32(1.7) * nu * share) - (nu - 1) * np.log1p(-share)) / 2
 
 
 def _of_levels(of_line: np.ndarray, share: np.ndarray, nu: np.ndarray) -> np.ndarray:

@@ -17,9 +17,9 @@ from sqlr_cli.results.record import FAR_FROM_NORMAL, GeneCounts
 
 @dataclass(frozen=True)
 class Outcome:
-    """A `row` of the block, of the gene `owner`. `depths` are [SQLR or line, variant].
+    """A `row` of the block, of the gene `owner`. `depths` are [test, variant].
 
-    The line is the F-test's if that `is_normal`, and otherwise SQLR's own.
+    The tests are SQLR, the F-test, and SQLR's line, which confirms that unless it `is_normal`.
     """
 
     row: int
@@ -79,8 +79,8 @@ class Stretch:
             null, is_normal = model.scanner.model, is_nearly_normal(model)
             self.counts += GeneCounts(models={FAR_FROM_NORMAL: not is_normal})
             sqlr = Residuals.of(model, null.sqlr.design, probes)
-            linear = Residuals.of(model, null.linear.design, probes) if is_normal else sqlr
-            gene, depths = Gene(models, values[row], model if holds else None), (2, sizes[owner])
+            linear = Residuals.of(model, null.linear.design, probes)
+            gene, depths = Gene(models, values[row], model if holds else None), (3, sizes[owner])
             own = Outcome(row, owner, gene, is_normal, sqlr, linear, np.empty(depths, np.float32))
             self.outcomes[owner].append(own)
 
@@ -102,7 +102,8 @@ class Stretch:
     def _fill(
         self, outcomes: list[Outcome], tests: list[Residuals], rows: slice, frames: VariantFrames
     ) -> None:
-        found = [test.depths(frames, slice(None), bool(i)) for i, test in enumerate(tests)]
+        (sqlr, line), linear = (test.depths(frames, slice(None)) for test in tests)
+        found = [sqlr, linear[1], line]
         for outcome, depths in zip(outcomes, np.stack(found, axis=1)):
             window = self.windows[outcome.owner]
             first, stop = max(window.start, rows.start), min(window.stop, rows.stop)

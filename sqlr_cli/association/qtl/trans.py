@@ -103,7 +103,7 @@ class _Sweep:
         for segment, bounds in enumerate(self._residuals.bounds(maxima)):
             if len(genes := np.flatnonzero(bounds >= self._least)):
                 rows = slice(segment * _SEGMENT, (segment + 1) * _SEGMENT)
-                depths, own = self._residuals.take(genes).depths(frames, rows), places[rows]
+                depths, own = self._residuals.take(genes).depths(frames, rows)[0], places[rows]
                 is_outside = (own < self._lows[genes, None]) | (own > self._highs[genes, None])
                 i, j = np.nonzero(is_outside & (depths >= np.maximum(self._least[genes, None], 0)))
                 yield np.array([genes[i], rows.start + j, depths[i, j] >= self._notable[genes[i]]])

@@ -47,6 +47,7 @@ class GeneBlock:
     matrix: Readable
     variants: Readable
     model: str
+    pairs: int
     counts_genes: bool = True
     counts_from: float = -np.inf
 

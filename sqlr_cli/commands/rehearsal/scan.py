@@ -39,7 +39,7 @@ def forecast_scan(
     study: Study, request: ScanRequest, tables: list[range], threads: int
 ) -> Forecast:
     """Of all that follows the opening of the study."""
-    workers, cores = _workers(study, request, threads)
+    workers, cores = workers_for(study, request, threads)
     (setup, shortfall), seconds = timed(lambda: _set_up(study, request, tables))
     forecast = Forecast(workers, shortfall.set_up_seconds(seconds, cores_for(threads)))
     fits = min(threads, shortfall.traits) * shortfall.fit_bytes
@@ -63,7 +63,7 @@ def forecast_scan(
     return forecast
 
 
-def _workers(study: Study, request: ScanRequest, threads: int) -> tuple[int, int]:
+def workers_for(study: Study, request: ScanRequest, threads: int) -> tuple[int, int]:
     """Their number, and the cores that they have."""
     if address := request.scheduler:
         with connected(address) as client:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from sqlr_cli.algebra.basis import intercept, project_off, standardise
+from sqlr_cli.algebra.basis import intercept, project_off
 from sqlr_cli.algebra.design import Design
 from sqlr_cli.algebra.growth import GrowingBasis
 from sqlr_cli.algebra.scores import normal_scores
@@ -30,14 +30,11 @@ def fit_if_plain(trait: np.ndarray, ties: Ties, linear: GrowingBasis) -> NormalM
 
 
 def _shows_a_sign(scores: np.ndarray, fitted: np.ndarray, linear: GrowingBasis) -> bool:
-    n, candidates = len(scores), linear.candidates
-    sizes, bend, *of_mean = standardise(np.array([scores**2, scores, fitted, fitted**2]))
-    of_sizes = candidates.cross(sizes[None])[0] ** 2 / np.maximum(candidates.centred_norms, 1e-3)
-    covariates = np.concatenate([t.columns for t in candidates.terms[: candidates.covariates]])
-    kinds = (
-        of_sizes[covariates],
-        of_sizes,
-        linear.shares_of(bend[None] / np.sqrt(n)) * (n - len(linear.basis)),
-        (np.array([sizes, bend]) @ np.transpose(of_mean)) ** 2 / n,
-    )
-    return any(x.max() > special.chdtri(1, _BY_CHANCE / x.size) for x in kinds)
+    n, candidates, rows = len(scores), linear.candidates, [scores**2, scores, fitted, fitted**2]
+    centred = project_off(linear.basis[:1], np.array(rows))
+    units = centred / np.sqrt(np.einsum("ij,ij->i", centred, centred) + 1e-300)[:, None]
+    of_sizes = candidates.cross(units[:1])[0] ** 2 / np.maximum(candidates.centred_norms, 1e-3)
+    of_covariates = of_sizes[: candidates.terms[candidates.covariates - 1].columns[-1] + 1]
+    shares = of_covariates, of_sizes, linear.shares_of(units[1:2]), (units[:2] @ units[2:].T) ** 2
+    limits = special.chdtri(1, [_BY_CHANCE / own.size for own in shares]) / (n - len(linear.basis))
+    return any(own.max() > limit for own, limit in zip(shares, limits))

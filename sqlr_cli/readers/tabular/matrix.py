@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from sqlr_cli.messages.wording import listing
 from sqlr_cli.readers.genotypes.plink_text import PEDIGREE_COLUMNS
 from sqlr_cli.readers.samples import Samples, index_in
 from sqlr_cli.readers.selection import Selection
-from sqlr_cli.readers.source import ROW, Batch, Catalogue, Encoding, HeldBlock, Source
+from sqlr_cli.readers.source import ROW, Catalogue, Source
 from sqlr_cli.readers.tabular.headers import Header, find_header
 from sqlr_cli.readers.tabular.matrix_layout import (
     TYPED_ROWS,
@@ -25,12 +26,14 @@ from sqlr_cli.readers.tabular.matrix_layout import (
 )
 from sqlr_cli.readers.tabular.missing import code_in_matrix, doubt_about
 from sqlr_cli.readers.tabular.numbers import cell_kinds, parse_numbers
+from sqlr_cli.readers.tabular.shelf import MatrixBlock, Shelf, SideBySide, Values
 from sqlr_cli.readers.tabular.tables import UNNAMED, count_unnamed
 from sqlr_cli.readers.tabular.text import TITLES, Rows, TextFile
 
 log = logging.getLogger("sqlr")
 
 MAX_VALUES = 2_000_000_000
+VALUES_AT_ONCE = 1 << 24
 _BLOCK_VALUES = 1 << 19
 _MIN_BLOCK_FEATURES = 64
 
@@ -39,11 +42,10 @@ def matrix_source(
     description: str,
     paths: tuple[str, ...],
     samples: Samples,
-    parts: list[tuple[pa.Table, np.ndarray]],
+    parts: list[tuple[pa.Table, Values]],
     unmatched: Samples,
     passed_over: Counter[str],
 ) -> Source:
-    """A source of labels and values [feature, sample] that are in memory."""
     size = max(_MIN_BLOCK_FEATURES, _BLOCK_VALUES // max(len(samples), 1))
 
     def catalogue(selection: Selection) -> Catalogue:
@@ -54,8 +56,8 @@ def matrix_source(
                 # `take` copies, where a slice would pickle the whole table.
                 rows = np.arange(start, start + len(part))
                 named = labels.take(rows).append_column(ROW, pa.array(rows))
-                batch = Batch(named, part, Encoding.VALUES).take(selection.rows(named, found.lost))
-                found.blocks += [HeldBlock((batch,))] if len(batch) else []
+                if len(named := named.take(selection.rows(named, found.lost))):
+                    found.blocks.append(MatrixBlock(named, part, start))
         return found
 
     return Source(
@@ -64,10 +66,12 @@ def matrix_source(
     )  # fmt: skip
 
 
-def check_codes(origin: str, labels: pa.Table, values: np.ndarray, expected: Expected) -> None:
-    if expected.checks_codes and (found := code_in_matrix(values)):
-        row, code = found
-        raise InputError(f"{origin}, {labels['FEATURE'][row]}: {doubt_about(code)}")
+def check_codes(origin: str, labels: pa.Table, values: Values, expected: Expected) -> None:
+    size = max(VALUES_AT_ONCE // max(np.asarray(values[:1]).size, 1), 1)
+    for start in range(0, len(values) * expected.checks_codes, size):
+        if found := code_in_matrix(np.asarray(values[start : start + size])):
+            row, code = found
+            raise InputError(f"{origin}, {labels['FEATURE'][start + row]}: {doubt_about(code)}")
 
 
 def split_by_known(every: Samples, expected: Expected) -> tuple[np.ndarray, Samples, Samples]:
@@ -148,10 +152,10 @@ def _read_sample_columns(file: TextFile, header: int, expected: Expected) -> Sou
         check_codes(file.path, table, values, expected)
         return table, values
 
-    parts, features = [], 0
-    for part in file.map(read, layout.skip):
-        parts.append(part)
-        features += len(part[1])
+    parts, features, shelf = [], 0, Shelf(expected.scratch)
+    for labels, values in file.map(read, layout.skip):
+        parts.append((labels, shelf.put(values)))
+        features += len(values)
         check_size(file.path, features * len(columns))
         if not len(columns):
             break
@@ -196,21 +200,36 @@ def _read_sample_rows(file: TextFile, expected: Expected) -> Source:
         values = _values(file, rows[index_in(ids, known) >= 0], columns, names, expected)
         return ids, rows.column(header.fid or 0), values
 
-    parts, size = [], 0
-    for part in file.map(read, header.skip, header.above):
-        parts.append(part)
-        check_size(file.path, size := size + part[2].size)
-    ids, families, values = zip(*parts)
-    fids = None if header.fid is None else pa.concat_arrays(families)
-    every = Samples.of(file.path, pa.concat_arrays(ids), fids)
+    people, shelf, size = list[tuple[pa.Array, pa.Array]](), Shelf(expected.scratch), 0
+
+    def rows_of_values() -> Iterator[np.ndarray]:
+        nonlocal size
+        for ids, families, values in file.map(read, header.skip, header.above):
+            people.append((ids, families))
+            check_size(file.path, size := size + values.size)
+            yield values
+
+    matrix = SideBySide([shelf.put(np.vstack(run).T) for run in _in_runs(rows_of_values())])
+    ids, families = map(pa.concat_arrays, zip(*people))
+    every = Samples.of(file.path, ids, None if header.fid is None else families)
     _, matched, unmatched = split_by_known(every, expected)
     labels = pa.table({"FEATURE": pa.array([names[i] for i in columns], pa.string())})
-    matrix = np.concatenate([part.T for part in values], 1, np.empty((len(columns), len(matched))))
     check_codes(file.path, labels, matrix, expected)
     description = f"matrix, {file.description}, samples in rows"
     return matrix_source(
         description, (file.path,), matched, [(labels, matrix)], unmatched, file.passed_over
     )
+
+
+def _in_runs(parts: Iterator[np.ndarray]) -> Iterator[list[np.ndarray]]:
+    """A block of features must be gathered from every run, so those are long."""
+    run: list[np.ndarray] = []
+    for part in parts:
+        if sum(own.size for own in run) > VALUES_AT_ONCE:
+            yield run
+            run = []
+        run.append(part)
+    yield run
 
 
 def _feature_columns(

@@ -22,6 +22,7 @@ from sqlr_cli.readers.samples import Samples, id_form, index_in
 from sqlr_cli.readers.tabular.headers import aligned_names, are_integers, count_known, is_row_count
 from sqlr_cli.readers.tabular.missing import MissingCodes
 from sqlr_cli.readers.tabular.numbers import as_mask, cell_kinds, numeric_share
+from sqlr_cli.readers.tabular.shelf import Scratch
 from sqlr_cli.readers.tabular.text import HEAD_ROWS, Rows
 
 _CHROMOSOME_NAMES = {"chr", "chrom", "chromosome", "seqname", "seqnames"}
@@ -50,6 +51,7 @@ class Expected:
     id_col: str | None = None
     orientation: str | None = None
     checks_codes: bool = True
+    scratch: Scratch | None = None
 
     @functools.cached_property
     def _id_forms(self) -> set[str]:
