@@ -14,6 +14,7 @@ _RESULTS = click.Argument(["results"])
 _REPORT = [
     _output("--out", "FILE", "The page; - is standard output.", required=True),
     _output("--figures", "FOLDER", "Also save each figure here, as PNG and SVG."),
+    _output("--show", "A,B", "Draw these features, in place of the best."),
 ]
 _FORMATS = click.Choice(["ssf", "ldsc"])
 _EXPORT = [
@@ -26,8 +27,8 @@ _EXPORT = [
 
 
 @click.command(cls=options.Command, params=[_RESULTS, *_REPORT, *options.of(Quiet)])
-def report(results: str, out: str, figures: str | None, quiet: bool) -> None:
-    """Show a scan or a screen on one page that opens offline.
+def report(results: str, out: str, figures: str | None, show: str | None, quiet: bool) -> None:
+    """Show a scan, a screen or QTLs on one page that opens offline.
 
     It reads RESULTS and the run record beside it, RESULTS.json.
 
@@ -38,7 +39,9 @@ def report(results: str, out: str, figures: str | None, quiet: bool) -> None:
     with process.reporting(quiet):
         from sqlr_cli.commands.report import write_report
 
-        count = write_report(results, out, figures)
+        count = write_report(
+            results, out, figures, [x.strip() for x in show.split(",")] if show else ()
+        )
         process.log.info(
             f"Wrote {out}" + f", and {count} figures to {figures}" * bool(figures) + "."
         )

@@ -20,7 +20,12 @@ from sqlr_cli.sumstats.ldsc import ldsc_tables
 
 log = logging.getLogger("sqlr")
 
-_OTHER_SCANS = {"matrix": "a scan of a matrix", "sets": "a scan of sets"}
+_OTHERS = {
+    "screen": "a screen",
+    "qtl": "QTLs",
+    "matrix": "a scan of a matrix",
+    "sets": "a scan of sets",
+}
 
 
 @watching()
@@ -61,8 +66,7 @@ def export_ssf(path: str, out: str, submission: ssf.Submission) -> None:
 
 def _exportable(path: str) -> SavedResults:
     results = SavedResults(path)
-    if results.is_screen or results.kind != "genotypes":
-        held = "a screen" if results.is_screen else _OTHER_SCANS.get(results.kind, results.kind)
+    if held := _OTHERS.get(results.record.command) or _OTHERS.get(results.kind):
         raise InputError(f"{path} holds {held}. Only a scan of single variants can be exported.")
     if results.is_cut:
         raise InputError(

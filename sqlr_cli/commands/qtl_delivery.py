@@ -49,7 +49,7 @@ def _cis(
     ranking = Ranking(stored.runs, [])
     ranked = ranking.rows(range(len(ranking)))
     table = gene_table(ranked, "groups" in record.arguments)
-    tsv.write_table(delivery.space, delivery.out, table)
+    tsv.write_tables(delivery.space, delivery.out, iter([table]))
     sqlr, linear, curved = (table[name].to_numpy() <= _FDR for name in ("Q", "Q_LIN", "Q_NONLIN"))
     found = np.count_nonzero([sqlr & linear, sqlr & ~linear, linear & ~sqlr], axis=1).tolist()
     by_curve = np.argsort(table["P_GENE_NONLIN"].to_numpy(), kind="stable")
@@ -61,6 +61,7 @@ def _cis(
         record,
         QtlRecord,
         rows=len(table),
+        ranked_rows=ranking.tested,
         lambdas=Lambdas(*(all_of(ranked, name).inflation for name in ("LOG_P", "LOG_P_LIN"))),
         significant=Significant(_FDR, *found),
         curved=int(np.count_nonzero(curved)),
@@ -87,7 +88,9 @@ def _trans(
 
     tsv.write_tables(delivery.space, delivery.out, tables())
     significant = Significant(_FDR, 0, found, 0)
-    finished = extended(record, QtlRecord, rows=rows, significant=significant, top_hits=hits)
+    finished = extended(
+        record, QtlRecord, rows=rows, ranked_rows=rows, significant=significant, top_hits=hits
+    )
     return finished, pa.concat_tables(kept)
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+from collections.abc import Sequence
 
 from sqlr_cli.messages.errors import InputError, import_extra
 from sqlr_cli.readers.opened import watching
@@ -13,7 +14,7 @@ _FIGURE_DPI = 300
 
 
 @watching()
-def write_report(path: str, out: str, figures: str | None = None) -> int:
+def write_report(path: str, out: str, figures: str | None = None, show: Sequence[str] = ()) -> int:
     """Returns the number of figures."""
     import_extra("matplotlib", "plots", "sqlr report")
     from sqlr_cli.report.charts import render
@@ -23,7 +24,7 @@ def write_report(path: str, out: str, figures: str | None = None) -> int:
     if figures is not None:
         _make_folder(figures)
     with files.writing([out], results.inputs) as space:
-        page = Page(results)
+        page = Page(results, show)
         saved = [(chart, format) for chart in page.charts if figures for format in _FIGURE_FORMATS]
         targets = [os.path.join(figures or "", f"{chart.name}.{format}") for chart, format in saved]
         space.claims.add(targets, "--figures")

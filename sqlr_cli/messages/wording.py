@@ -29,7 +29,12 @@ def is_variant(row: Mapping[str, object]) -> bool:
     return not row.keys() & {"FEATURE", "SET"}
 
 
+def is_pair(row: Mapping[str, object]) -> bool:
+    """Of a gene and a variant."""
+    return row.keys() >= {"FEATURE", "CHR", "BP", "SNP", "A1", "A2", "DISTANCE"}
+
+
 def hit_name(row: Mapping[str, object]) -> str:
-    if row.keys() >= {"DISTANCE", "FEATURE", "SNP", "CHR", "BP"}:
+    if is_pair(row):
         return f"{row['FEATURE']}, {row['SNP']} ({row['CHR']}:{row['BP']})"
     return feature_name(row) + (f" ({row['CHR']}:{row['BP']})" if is_variant(row) else "")

@@ -19,6 +19,7 @@ def hit_chart(results: SavedResults, hit: Hit) -> Chart:
     shape, (word, meaning) = hit.shape, verdict(hit, results.is_predictor)
     assert shape is not None
     trait = "Share of cases" if results.is_case_control else label(results.trait, 20)
+    lead = label(hit.row["SNP"], 36) if results.is_of_genes else ""
     across, up = (
         (trait, label(hit.name, 18)) if results.is_predictor else (label(hit.name, 18), trait)
     )
@@ -27,6 +28,7 @@ def hit_chart(results: SavedResults, hit: Hit) -> Chart:
         _draw_fit(axes, shape)
         if shape.genotypes or shape.is_by_level:
             _name_groups(axes, shape, shape.genotypes or results.levels)
+            axes.set_xlabel(lead)
         else:
             axes.locator_params("x", nbins=5)
             axes.set_xlabel(f"{across} ({_bin_sizes(shape)})")

@@ -1,11 +1,11 @@
 """The report: one page that needs no script and no other file."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import resources
 from typing import Any
 
-from sqlr_cli.messages.wording import feature_name, is_variant
+from sqlr_cli.messages.wording import feature_name, is_pair, is_variant
 from sqlr_cli.report.charts import SQUARE, Chart, render
 from sqlr_cli.report.hit_charts import hit_chart
 from sqlr_cli.report.hits import LOCUS_GAP, Hit, loci
@@ -16,7 +16,7 @@ from sqlr_cli.report.screen_charts import read_steps, steps_chart
 from sqlr_cli.report.tables import cell, table
 from sqlr_cli.report.text import label
 from sqlr_cli.report.words import caution, verdict
-from sqlr_cli.results.advice import advice
+from sqlr_cli.results.advice import CURVE_OF_A_TAG, advice
 
 _DPI = 170
 _LEAST_SHAPES = 3  # shown even if they are not significant
@@ -25,13 +25,15 @@ _UNITS = {"genotypes": "variants", "sets": "sets"}
 
 
 class Page:
-    """`html` is the page, and `charts` are the figures in it."""
+    """`html` is the page, and `charts` are its figures. Any features to `show` are drawn alone."""
 
-    def __init__(self, results: SavedResults) -> None:
-        self._results = results
+    def __init__(self, results: SavedResults, show: Sequence[str] = ()) -> None:
+        self._results, self._chosen = results, results.hits_named(show)
         self.charts: list[Chart] = []
-        title = f"{results.trait}: sqlr {'screen' if results.is_screen else 'scan'}"
-        sections = self._screen() if results.is_screen else self._scan()
+        title = f"{results.trait}: sqlr {results.record.command}"
+        sections = {"screen": self._screen, "qtl": self._qtl}.get(
+            results.record.command, self._scan
+        )()
         started = (results.record.started or "")[:10]
         footer = tag("footer", f"Run with {results.software}" + f" on {started}" * bool(started))
         body = tag("body", tag("main", tag("h1", title), *sections, footer))
@@ -39,14 +41,10 @@ class Page:
 
     def _scan(self) -> Iterator[Html]:
         results = self._results
-        charts = scan_charts(results)
         yield tag("p", _headline(results), class_="lead")
         yield from (tag("p", text, class_="alert") for text in _alerts(results))
         yield _summary(results)
-        if charts:
-            yield tag("h2", "All tests")
-            yield self._figure(charts[0])
-            yield tag("div", *map(self._figure, charts[1:]), class_="pair")
+        yield from self._all_tests()
         yield from self._top_hits()
         if results.linear_only_hits:
             yield tag("h2", f"Found by the {results.linear_test} only")
@@ -55,12 +53,34 @@ class Page:
             yield tag("p", "The strongest of those that SQLR does not confirm.", class_="note")
             yield table([_row(hit.row) for hit in leads], explained=False)
 
+    def _all_tests(self) -> Iterator[Html]:
+        if charts := scan_charts(self._results):
+            yield tag("h2", "All tests")
+            yield self._figure(charts[0])
+            yield tag("div", *map(self._figure, charts[1:]), class_="pair")
+
+    def _qtl(self) -> Iterator[Html]:
+        results = self._results
+        yield tag("p", _qtl_headline(results), class_="lead")
+        yield from (_summary(results), *self._all_tests())
+        hits = sorted(
+            {h.number: h for h in results.hits + self._chosen}.values(), key=lambda h: h.number
+        )
+        drawn = (
+            self._chosen or [h for h in hits if results.is_significant(h)] or hits[:_LEAST_SHAPES]
+        )
+        if hits:
+            note = f"Names in bold pass Q ≤ {results.threshold:g}. {CURVE_OF_A_TAG}"
+            yield from (tag("h2", "Top hits"), tag("p", note, class_="note"))
+            yield table([self._hit_row(hit, hit in drawn) for hit in hits])
+            yield from self._shapes(drawn)
+
     def _top_hits(self) -> Iterator[Html]:
         results, peaks = self._results, loci(self._results.hits)
         if not peaks:
             return
         significant = sum(results.is_significant(peak[0]) for peak in peaks)
-        drawn = [peak[0] for peak in peaks[: max(significant, _LEAST_SHAPES)]]
+        drawn = self._chosen or [peak[0] for peak in peaks[: max(significant, _LEAST_SHAPES)]]
         nearby = sorted((hit for peak in peaks for hit in peak[1:]), key=lambda hit: hit.number)
         yield tag("h2", "Top hits")
         note = f"Names in bold pass P ≤ {results.threshold:.2g}."
@@ -71,23 +91,23 @@ class Page:
         )
         yield from self._shapes(drawn)
         if nearby:
-            strong = list(filter(results.is_significant, nearby))
+            strong = [] if self._chosen else list(filter(results.is_significant, nearby))
             rows = table([self._hit_row(hit, hit in strong) for hit in nearby], explained=False)
             heading = tag("summary", f"Further hits in the same peaks ({len(nearby)})")
             yield tag("details", heading, rows, self._cards(strong))
 
     def _screen(self) -> Iterator[Html]:
         results = self._results
-        steps = read_steps(results)
+        steps, drawn = read_steps(results), self._chosen or results.hits
         selected = sum(step["SELECTED"] == "yes" for step in steps)
         yield tag("p", f"The screen selected {selected:,} feature(s).", class_="lead")
         yield _summary(results)
         if steps:
             yield tag("h2", "Steps")
             yield self._figure(steps_chart(results, steps))
-            shapes = {hit.number: self._hit_row(hit, True) for hit in results.hits}
+            shapes = {hit.number: self._hit_row(hit, hit in drawn) for hit in results.hits}
             yield table([shapes.get(step["STEP"], {}) | _row(step) for step in steps])
-        yield from self._shapes(results.hits)
+        yield from self._shapes(drawn)
 
     def _hit_row(self, hit: Hit, is_drawn: bool) -> dict[str, Any]:
         row = _row(hit.row)
@@ -104,6 +124,8 @@ class Page:
             what, by = "The trait", "by genotype or in bins of the feature"
             if self._results.is_predictor:
                 what, by = "Each feature", "by the predictor"
+            if self._results.is_of_genes:
+                what, by = "Each gene", "by the genotype of its lead"
             shown = f"{what} less its mean and the covariates' part, {by}."
             note = f"{shown} Groups of fewer than five samples are given by their count alone."
             yield from (tag("h2", "Shapes"), tag("p", note, class_="note"), self._cards(hits))
@@ -161,6 +183,19 @@ def _headline(results: SavedResults) -> str:
     return f"SQLR finds {f'{count:,}' if count else 'none'} of {tested} significant.{missed}"
 
 
+def _qtl_headline(results: SavedResults) -> str:
+    found = results.ranked.significant
+    rate = f"at a false discovery rate of {found.threshold:.0%}"
+    if not results.is_of_genes:
+        return (
+            f"Of the {results.tested:,} pairs that were kept, {found.by_sqlr:,} are found {rate}."
+        )
+    return (
+        f"SQLR finds a variant for {found.by_sqlr:,} of {results.tested:,} genes {rate}. The line "
+        f"alone misses {found.sqlr_only:,} of them, and finds {found.linear_only:,} more."
+    )
+
+
 def _alerts(results: SavedResults) -> Iterator[str]:
     if given := advice(results.scan):
         yield given.text
@@ -179,11 +214,9 @@ def _summary(results: SavedResults) -> Html:
 
 def _row(row: dict[str, Any]) -> dict[str, Any]:
     """A result's columns, with its labels as a table shows them."""
-    if not is_variant(row):
-        return row | {"_name": feature_name(row)}
+    named = row | {"_name": feature_name(row)}
+    if not (is_variant(row) or is_pair(row)):
+        return named
     alleles = "/".join(label(str(row[key]), 8) for key in ("A1", "A2"))
-    return row | {
-        "_name": feature_name(row),
-        "_place": f"{row['CHR']}:{row['BP']}",
-        "_alleles": alleles,
-    }
+    lead = {"_lead": row["SNP"], "_distance": row["DISTANCE"]} if is_pair(row) else {}
+    return named | lead | {"_place": f"{row['CHR']}:{row['BP']}", "_alleles": alleles}

@@ -1,5 +1,6 @@
 """A scan's rows as points to plot: a few numbers each, thinned to what the eye can tell apart."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -19,7 +20,9 @@ _X_COLUMNS = {"genotypes": ["CHR", "BP"], "matrix": ["BETA_LIN"]}
 class Points:
     """In rank order. `sqlr` and `linear` are -log10 P, and NaN if that test was not made.
 
-    `x` is a variant's position on `chromosomes[chromosome]`, or a matrix feature's slope.
+    `x` is a variant's position on `chromosomes[chromosome]`, a matrix feature's slope, or a lead's
+    distance from its gene. `found` marks the significant rows of each test, and SQLR's lie above
+    the `line`.
     """
 
     sqlr: np.ndarray
@@ -27,6 +30,8 @@ class Points:
     x: np.ndarray
     chromosome: np.ndarray
     chromosomes: list[str]
+    found: tuple[np.ndarray, np.ndarray]
+    line: float
 
 
 def read_points(results: SavedResults) -> Points:
@@ -39,10 +44,29 @@ def read_points(results: SavedResults) -> Points:
             parts[name].append(_finite(chunk[column], np.float64 if name == "x" else np.float32))
         if "CHR" in extra:
             names, index = results.genome.canonical_column(chunk["CHR"])
-            found = [codes.setdefault(name, len(codes)) for name in names.tolist()]
-            parts["chromosome"].append(np.array(found, np.int32)[index])
+            known = [codes.setdefault(name, len(codes)) for name in names.tolist()]
+            parts["chromosome"].append(np.array(known, np.int32)[index])
     columns = {name: np.concatenate(parts.pop(name) or [np.empty(0)]) for name in list(parts)}
-    return Points(**columns, chromosomes=list(codes))
+    line = -math.log10(results.threshold)
+    if results.record.command == "qtl":  # its threshold is of Q
+        line = _above(columns["sqlr"], results.ranked.significant.by_sqlr, results)
+    found = columns["sqlr"] >= line, columns["linear"] >= line
+    return Points(**columns, chromosomes=list(codes), found=found, line=line)
+
+
+def read_genes(results: SavedResults) -> Points:
+    table = pa.concat_tables(results.chunks(["P_GENE_LIN", "DISTANCE", "Q", "Q_LIN"]))
+    sqlr, linear, x, q, q_linear = (_finite(column, float) for column in table.columns)
+    found = q <= results.threshold, q_linear <= results.threshold
+    line = _above(sqlr, int(found[0].sum()), results)
+    return Points(sqlr, -np.log10(linear), x / 1000, np.empty(0), [], found, line)
+
+
+def _above(ranked: np.ndarray, significant: int, results: SavedResults) -> float:
+    """The height of a false discovery rate: that of the last discovery, or what a first needs."""
+    genes = results.ranked.genes
+    tests = results.tested if results.is_of_genes or not genes else genes.pairs
+    return float(ranked[significant - 1]) if significant else math.log10(tests / results.threshold)
 
 
 def _finite(column: pa.ChunkedArray, kind: type) -> np.ndarray:

@@ -13,12 +13,14 @@ import pyarrow as pa
 from pyarrow import csv
 
 from sqlr_cli.messages.errors import InputError
+from sqlr_cli.messages.wording import feature_name, listing
 from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.opened import require_file
 from sqlr_cli.report.hits import Hit
 from sqlr_cli.results.files import record_path
-from sqlr_cli.results.record import FORMAT_VERSION, SEVERAL, ScanRecord, ScreenRecord
+from sqlr_cli.results.record import FORMAT_VERSION, SEVERAL, QtlRecord, ScanRecord, ScreenRecord
 from sqlr_cli.results.summary import summary_lines
+from sqlr_cli.results.tsv import is_parquet
 
 _BLOCK_BYTES = 1 << 21  # Arrow reads some dozens of blocks ahead
 _MAX_BLOCK_BYTES = 1 << 30
@@ -55,7 +57,8 @@ class SavedResults:
         arguments, self.is_screen = record.arguments, record.command == "screen"
         self.summary = list(summary_lines(record))
         self.kind, self.inputs = record.inputs.kind, record.inputs.paths
-        self.trait, self.is_case_control = record.trait.name, record.samples.cases is not None
+        self.trait = "Expression" if record.command == "qtl" else record.trait.name
+        self.is_case_control = record.samples.cases is not None
         self.is_predictor, self.levels = "predictor" in arguments, [*(record.trait.levels or ())]
         levels = len(self.levels) + len(record.trait.small_levels or ())
         self.has_slopes = self.kind != "sets" and "period" not in arguments and levels <= 2
@@ -64,10 +67,12 @@ class SavedResults:
         self.genome = Genome(record.inputs.autosomes or stated)
         self.pfilter: float | None = msgspec.convert(arguments.get("pfilter"), float | None)
         self.hits = list(map(Hit.of, record.top_hits))
+        self.is_of_genes = isinstance(record, QtlRecord) and record.lambdas is not None
         self.linear_only_hits = list(
-            map(Hit.of, () if self.is_screen else self.scan.linear_only_hits)
+            map(Hit.of, record.linear_only_hits if isinstance(record, ScanRecord) else ())
         )
-        self._order, self._score = ("STEP", "CD") if self.is_screen else ("RANK", "MLOG10P")
+        self._order = {"screen": ["STEP"], "qtl": []}.get(record.command, ["RANK"])
+        self._score = "CD" if self.is_screen else "MLOG10P_GENE" if self.is_of_genes else "MLOG10P"
         self._scores = {hit.number: float(hit.row[self._score]) for hit in self.hits}
 
     @property
@@ -76,28 +81,46 @@ class SavedResults:
         return self.record
 
     @property
+    def ranked(self) -> ScanRecord | QtlRecord:
+        assert not isinstance(self.record, ScreenRecord)
+        return self.record
+
+    @property
     def linear_test(self) -> str:
-        return self.scan.null_model.linear_test
+        return self.ranked.null_model.linear_test
 
     @property
     def is_cut(self) -> bool:
-        return self.pfilter is not None and self.pfilter < 1
+        return self.pfilter is not None and self.pfilter < 1 and not self.is_of_genes
 
     @property
     def tested(self) -> int:
-        return self.record.features.tested
+        """The rows that have a p-value, and for a scan those that were dropped."""
+        record = self.record
+        return record.ranked_rows if isinstance(record, QtlRecord) else record.features.tested
 
     @property
     def threshold(self) -> float:
-        return self.scan.significant.threshold
+        return self.ranked.significant.threshold
 
     def is_significant(self, hit: Hit) -> bool:
-        return self.is_screen or hit.p <= self.threshold
+        is_by_q = isinstance(self.record, QtlRecord)
+        return self.is_screen or (hit.row["Q"] if is_by_q else hit.p) <= self.threshold
+
+    def hits_named(self, names: Sequence[str]) -> list[Hit]:
+        others = self.record.other_hits if isinstance(self.record, QtlRecord) else []
+        rows = [row for row in [*self.record.top_hits, *others] if row.get("shape")]
+        for name in {*names} - {*map(feature_name, rows)}:
+            raise InputError(
+                f"--show: {self.record_path} has no shape of '{name}'. It has those of "
+                f"{listing([*map(feature_name, rows)], 5) or 'none'}."
+            )
+        return [Hit.of(row) for row in rows if feature_name(row) in names]
 
     def chunks(self, names: Sequence[str]) -> Iterator[pa.Table]:
         """The named columns. A file that was cut short raises only after its last chunk."""
         rows = 0
-        for chunk in self._read(list(dict.fromkeys([self._order, self._score, *names]))):
+        for chunk in self._read(list(dict.fromkeys([*self._order, self._score, *names]))):
             self._check_chunk(chunk, rows)
             rows += len(chunk)
             yield chunk
@@ -111,7 +134,7 @@ class SavedResults:
         types = {name: _column_type(name) for name in names}
         convert = csv.ConvertOptions(column_types=types, include_columns=names, null_values=["NA"])
         try:
-            for batch in _batches(self.path, convert):
+            for batch in _batches(self.path, convert, self.record.command == "qtl"):
                 yield pa.Table.from_batches([batch])
         except KeyError as error:
             raise self._mismatch(f"it lacks one of the columns {', '.join(names)}") from error
@@ -125,18 +148,24 @@ class SavedResults:
         numbers = np.arange(before, before + len(chunk)) + 1
         ranked = numbers <= (math.inf if self.is_screen else self.tested)
         scores = chunk[self._score].to_numpy()
-        wrong = (chunk[self._order].to_numpy() != numbers) | ~(scores >= 0)
+        wrong = ~(scores >= 0)
+        for name in self._order:
+            wrong |= chunk[name].to_numpy() != numbers
         if not self.is_screen:
             wrong[1:] |= scores[1:] > scores[:-1]
         for number, score in self._scores.items():
             if 0 <= (row := number - 1 - before) < len(chunk):
                 wrong[row] |= not math.isclose(scores[row], score, rel_tol=_ROUNDING)
         for number in numbers[wrong & ranked][:1]:
-            raise self._mismatch(f"line {number + 1:,} has another {self._order} or {self._score}")
+            raise self._mismatch(
+                f"line {number + 1:,} has another {' or '.join([*self._order, self._score])}"
+            )
 
     def _expected_rows(self) -> tuple[int, float]:
-        if self.is_screen:
+        if isinstance(self.record, ScreenRecord):
             return len(self.hits), math.inf
+        if isinstance(self.record, QtlRecord):
+            return self.record.rows or 0, self.record.rows or 0
         if not self.is_cut:
             untested = sum(self.record.features.untested.values())
             rows = self.tested + untested * (self.pfilter is None)
@@ -153,8 +182,15 @@ class SavedResults:
         )
 
 
-def _batches(path: str, convert: csv.ConvertOptions) -> Iterator[pa.RecordBatch]:
+def _batches(
+    path: str, convert: csv.ConvertOptions, may_be_parquet: bool
+) -> Iterator[pa.RecordBatch]:
     """A line must fit a block. After one that does not, the file is read on with larger blocks."""
+    if may_be_parquet and is_parquet(path):
+        from pyarrow import parquet
+
+        yield from parquet.ParquetFile(path).iter_batches(columns=convert.include_columns)
+        return
     size, done, parsing = _BLOCK_BYTES, 0, csv.ParseOptions(delimiter="\t")
     while True:
         try:
@@ -170,7 +206,7 @@ def _batches(path: str, convert: csv.ConvertOptions) -> Iterator[pa.RecordBatch]
             size = min(4 * size, _MAX_BLOCK_BYTES)
 
 
-def _typed(plain: dict[str, Any], path: str) -> ScanRecord | ScreenRecord:
+def _typed(plain: dict[str, Any], path: str) -> ScanRecord | ScreenRecord | QtlRecord:
     if plain["format_version"] > FORMAT_VERSION:
         raise InputError(
             f"The run record of {path} has format {plain['format_version']}, and this sqlr reads "
@@ -183,6 +219,8 @@ def _typed(plain: dict[str, Any], path: str) -> ScanRecord | ScreenRecord:
         )
     if plain["command"] == "screen":
         return msgspec.convert(plain, ScreenRecord)
+    if plain["command"] == "qtl":
+        return msgspec.convert(plain, QtlRecord)
     return msgspec.convert(plain, ScanRecord)
 
 

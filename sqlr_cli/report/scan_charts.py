@@ -30,9 +30,13 @@ _FOUND_BY: dict[tuple[bool, bool], dict[str, Any]] = {  # (SQLR, the linear test
 
 
 def scan_charts(results: SavedResults) -> list[Chart]:
+    if results.is_of_genes:
+        return [chart(results, pts.read_genes(results)) for chart in (_distances, _qq, _comparison)]
     points = pts.read_points(results)
     if not len(points.sqlr):
         return []
+    if results.record.command == "qtl":
+        return [_manhattan(results, points)]
     overview = (
         _manhattan if results.kind == "genotypes" else _volcano if results.has_slopes else _best
     )
@@ -40,7 +44,7 @@ def scan_charts(results: SavedResults) -> list[Chart]:
 
 
 def _qq(results: SavedResults, points: Points) -> Chart:
-    lambdas = results.scan.lambdas
+    lambdas = results.ranked.lambdas
     curves = [("SQLR", "sqlr", BLUE, "o", pts.quantiles(points.sqlr, results.tested))]
     if not results.is_cut:  # the rows were chosen by P, so their ranks by P_LIN are unknown
         curves.append((results.linear_test, "linear", ORANGE, "^", pts.quantiles(points.linear)))
@@ -69,8 +73,7 @@ def _qq(results: SavedResults, points: Points) -> Chart:
 
 def _comparison(results: SavedResults, points: Points) -> Chart:
     rows = thinned(squeezed(points.linear), squeezed(points.sqlr))
-    line = -math.log10(results.threshold)
-    top = max(largest(points.sqlr, line), largest(points.linear))
+    top = max(largest(points.sqlr, line := points.line), largest(points.linear))
     marked = _Marked(results, points, points.linear, rows)
 
     def draw(axes: Axes) -> None:
@@ -102,6 +105,23 @@ def _volcano(results: SavedResults, points: Points) -> Chart:
     return Chart("volcano", f"Volcano plot: {results.trait}", caption, WIDE, draw)
 
 
+def _distances(results: SavedResults, points: Points) -> Chart:
+    marked = _Marked(results, points, points.x, thinned(points.x, squeezed(points.sqlr)))
+
+    def draw(axes: Axes) -> None:
+        axes.axvline(0, color=PALE, linewidth=1, zorder=0)
+        axes.set_xlabel("The lead variant's distance from its gene (kb)")
+        marked.draw(axes)
+        marked.name_the_best(axes)
+
+    caption = (
+        "A point is a gene, and its height is of P_GENE. True eQTLs crowd near the gene; the leads "
+        "of other genes lie all over the window. The dashed line is a false discovery rate of "
+        f"{results.threshold:.0%}."
+    )
+    return Chart("distances", "Lead variants by distance", caption, WIDE, draw)
+
+
 def _manhattan(results: SavedResults, points: Points) -> Chart:
     layout = pts.lay_out(points)
     rows = thinned(layout.x, squeezed(points.sqlr))
@@ -119,7 +139,7 @@ def _manhattan(results: SavedResults, points: Points) -> Chart:
         marked.draw(axes)
         marked.name_the_best(axes)
 
-    caption = f"Heights are SQLR's. Markers say which tests pass P = {results.threshold:.2g}."
+    caption = f"Heights are SQLR's. Markers say which tests pass P = {10**-points.line:.2g}."
     return Chart("manhattan", f"Manhattan plot: {results.trait}", caption, WIDE, draw)
 
 
@@ -166,8 +186,7 @@ class _Marked:
         rows: np.ndarray,
         is_pale: np.ndarray | None = None,
     ) -> None:
-        self._line = -math.log10(results.threshold)
-        by_sqlr, by_linear = points.sqlr >= self._line, points.linear >= self._line
+        self._line, (by_sqlr, by_linear) = points.line, points.found
         self._layers: list[tuple[np.ndarray, np.ndarray, dict[str, Any]]] = []
 
         def add(rows: np.ndarray, style: dict[str, Any]) -> None:

@@ -12,6 +12,7 @@ _COLUMNS = {
     "RANK": ("Rank", ""),
     "STEP": ("Step", ""),
     "_name": ("Name", ""),
+    "P_GENE": ("P gene", "for the gene's whole window"),
     "P": ("P", "the p-value of the association"),  # early, or a phone would cut off its exponent
     "_word": ("Shape", ""),
     "SELECTED": ("Selected", ""),
@@ -20,16 +21,19 @@ _COLUMNS = {
     "Q": ("Q", "the false discovery rate"),
     "P_LIN": ("P linear", "the test of a straight line"),
     "P_NONLIN": ("P bend", "for a departure from a line"),
+    "Q_NONLIN": ("Q bend", "its false discovery rate, allowing for the choice of the lead"),
     "BETA_LIN": ("Slope", "the linear effect of one unit, or one copy of A1"),
     "PEAK": ("Peak", "where in the cycle the first wave is highest"),
     "SIZE": ("Features", ""),
     "N": ("N", ""),
+    "_lead": ("Variant", ""),
+    "_distance": ("Distance", "in bases, from the gene"),
     "_place": ("Position", ""),
     "_alleles": ("A1/A2", ""),
     "_nearby": ("Nearby", "further top hits of this peak"),
 }
-_TEXTS = ("_name", "_word", "SELECTED", "_place", "_alleles")
-_P_VALUES = ("P", "Q", "P_LIN", "P_NONLIN")
+_TEXTS = ("_name", "_word", "SELECTED", "_lead", "_place", "_alleles")
+_P_VALUES = ("P", "P_GENE", "Q", "P_LIN", "P_NONLIN", "Q_NONLIN")
 
 
 def table(rows: list[dict[str, Any]], explained: bool = True) -> Html:
@@ -54,7 +58,7 @@ def cell(row: dict[str, Any], key: str) -> str:
     if isinstance(value, str):
         return value
     if key in _P_VALUES:
-        return _p_value(value, row.get("MLOG10P") if key == "P" else None)
+        return _p_value(value, row.get(f"MLOG10{key}"))
     return f"{value:,}" if isinstance(value, int) else f"{value:.3g}"
 
 

@@ -199,6 +199,7 @@ class QtlRecord(TestedRecord, frozen=True, kw_only=True):
     """
 
     lambdas: Lambdas | None = msgspec.field(name="lambda", default=None)
+    ranked_rows: int
     significant: Significant
     curved: int | None = None
     top_hits: list[Row]

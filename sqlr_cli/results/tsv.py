@@ -38,19 +38,26 @@ def encoder(out: str) -> Callable[[pa.Table, bool], Text]:
 
 def write_table(space: files.Workspace, out: str | None, table: pa.Table) -> None:
     starts = range(0, max(len(table), 1), _ROWS_AT_ONCE)
-    write_tables(space, out, (table[at : at + _ROWS_AT_ONCE] for at in starts))
+    _write_text(space, out, (table[at : at + _ROWS_AT_ONCE] for at in starts))
+
+
+def is_parquet(path: str | None) -> bool:
+    return str(path).lower().endswith(".parquet")
 
 
 def write_tables(space: files.Workspace, out: str | None, tables: Iterator[pa.Table]) -> None:
-    """At least one, with the same columns. They make text, unless `out` ends in .parquet."""
-    if out is not None and out.lower().endswith(".parquet") and not files.is_stream(out):
-        from pyarrow import parquet
+    """At least one, with the same columns, as text or Parquet."""
+    if out is None or files.is_stream(out) or not is_parquet(out):
+        return _write_text(space, out, tables)
+    from pyarrow import parquet
 
-        first = next(tables)
-        with parquet.ParquetWriter(space.stage(out), first.schema) as writer:
-            for table in itertools.chain([first], tables):
-                writer.write_table(table)
-        return
+    first = next(tables)
+    with parquet.ParquetWriter(space.stage(out), first.schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)
+
+
+def _write_text(space: files.Workspace, out: str | None, tables: Iterator[pa.Table]) -> None:
     encode = encoder(out) if out else lambda *_: b""
     chunks = map_in_order(lambda item: encode(item[1], item[0] == 0), enumerate(tables))
     files.write_chunks(space, out, chunks)

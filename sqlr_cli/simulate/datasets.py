@@ -20,6 +20,7 @@ _MAX_SHARE = 0.2  # of the noise variance
 _CAUSAL_FREQUENCY = {"additive": 0.3, "recessive": 0.25, "overdominant": 0.5}
 _CHUNK_CELLS = 1 << 23
 _AUTOSOMES = 22
+_QTL_GENES = 20
 _SPAN = 100_000_000  # base pairs of a chromosome
 
 
@@ -39,6 +40,8 @@ def write_dataset(settings: Simulation, out: str) -> list[str]:
             data.write_table1()
         else:
             data.write_tables()
+        if settings.design == "example":
+            data.write_qtls(settings.features or 2000)
     return data.written
 
 
@@ -51,6 +54,7 @@ class _Dataset:
         self._sex = self._rng.integers(1, 3, n)
         self._signal, self._noise_sd = np.zeros((settings.traits, n)), 1.0
         self._truth: list[dict[str, str]] = []
+        self._effects: dict[int, np.ndarray] = {}  # of the planted variants
         self.written: list[str] = []
 
     def _stage(self, name: str) -> Path:
@@ -71,8 +75,12 @@ class _Dataset:
         size = max(1, _CHUNK_CELLS // self._n)
         return (np.arange(start, min(start + size, features)) for start in range(0, features, size))
 
+    @property
+    def _effect_size(self) -> float:
+        return np.sqrt(min(_NONCENTRALITY / self._n, _MAX_SHARE))
+
     def _plant(self, name: str, shape: str, shaped: np.ndarray) -> None:
-        self._signal[0] += np.sqrt(min(_NONCENTRALITY / self._n, _MAX_SHARE)) * shaped
+        self._signal[0] += self._effect_size * shaped
         self._truth.append({"FEATURE": name, "EFFECT": shape})
 
     def write_genotypes(self, variants: int) -> None:
@@ -89,6 +97,7 @@ class _Dataset:
                 for row, shape in planted.items():
                     shaped = effect(GENOTYPE_SHAPES[shape], counts[row] % 3)
                     self._plant(f"snp{rows[row] + 1}", shape, shaped)
+                    self._effects[int(rows[row])] = shaped
                 bed.write(pack(counts).data)
         self._write_labels(variants)
 
@@ -136,6 +145,19 @@ class _Dataset:
             return pa.table([_numbered("gene", rows), *values.T], ["gene", *self._ids.to_pylist()])
 
         self._write("expression.tsv", map(table, self._chunks(genes)))
+
+    def write_qtls(self, variants: int) -> None:
+        """Genes beside some variants. Those beside the planted ones have their effects."""
+        rows = np.union1d(_spread(variants, _QTL_GENES), [*self._effects])
+        values, size = self._rng.normal(size=(len(rows), self._n)), self._effect_size
+        for row, shaped in self._effects.items():
+            values[rows == row] += size * shaped
+        chromosomes, _, _, positions = _bim(rows, variants).columns[:4]
+        starts, names = pc.add(positions, 5000), _numbered("near_snp", rows)
+        columns = [chromosomes, starts, pc.add(starts, 1), names, *values.round(3).T]
+        self._write(
+            "qtl.bed", [pa.table(columns, ["#chr", "start", "end", "id", *self._ids.to_pylist()])]
+        )
 
     def write_table1(self) -> None:
         features, trait = draw_table1(self._rng, self._n)

@@ -14,7 +14,7 @@ import pytest
 
 import sqlr_cli
 from sqlr_cli.plans.scan_plan import ScanPlan
-from tests.helpers import ROOT, SQLR, flags, invoke, run_process
+from tests.helpers import EXAMPLE, ROOT, SQLR, flags, invoke, run_process
 from validation.dask_cluster import dask_cluster
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -264,6 +264,15 @@ def test_dask_survives_the_loss_of_a_worker(long_scan, tmp_path):
             assert process.communicate(timeout=120)[1] == ""
     assert process.returncode == 0
     assert out.read_text() == long_scan[1]
+
+
+def test_qtls_on_dask_and_in_a_pool_are_those_of_one_process(tmp_path):
+    given = ["qtl", "--bfile", EXAMPLE / "cohort", "--expr", EXAMPLE / "qtl.bed", "--draws", 1000]
+    invoke(*given, "--threads", 1, "--out", tmp_path / "one.tsv")
+    invoke(*given, "--threads", 2, "--out", tmp_path / "two.tsv")
+    with dask_cluster(tmp_path, workers=1) as (address, _):
+        invoke(*given, "--scheduler", address, "--out", tmp_path / "dask.tsv")
+    assert len({(tmp_path / f"{name}.tsv").read_text() for name in ("one", "two", "dask")}) == 1
 
 
 def test_a_lost_dask_scheduler_is_one_line(long_scan, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 from sqlr_cli import InputError
-from sqlr_cli.readers.tabular import matrix, text
+from sqlr_cli.readers.tabular import containers, matrix, shelf, text
 from tests.helpers import assert_same, by_name
 
 
@@ -166,7 +166,7 @@ def test_a_matrix_past_the_limit_is_refused(study, monkeypatch):
     ],
     ids=["indexed", "named", "samples indexed", "samples named", "IID", "BED"],
 )  # fmt: skip
-def test_parquet(study, layout):
+def test_parquet(study, layout, in_pieces):
     layout(study.genes).to_parquet(path := study.folder / "genes.parquet")
     results = study.scan(expr=path)
     assert_same(study.scan(expr=study.genes), results)
@@ -174,7 +174,7 @@ def test_parquet(study, layout):
 
 
 @pytest.mark.parametrize("kind", [np.array, sparse.csr_matrix])
-def test_h5ad(study, kind):
+def test_h5ad(study, kind, in_pieces):
     anndata, expected = pytest.importorskip("anndata"), study.scan(expr=study.genes)
     obs, var = pd.DataFrame(index=study.ids), pd.DataFrame(index=study.genes.index)
     data = anndata.AnnData(kind(study.genes.T.to_numpy()), obs, var)
@@ -185,6 +185,29 @@ def test_h5ad(study, kind):
     assert_same(expected, study.scan(expr=path, id_col="IID"))
     with pytest.raises(InputError, match="cannot be read as AnnData"):
         study.scan(expr=study.save("cut.h5ad", path.read_bytes()[:2000]))
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "in pieces on disk"])
+def in_pieces(request, monkeypatch):
+    if request.param:
+        monkeypatch.setattr(shelf, "BYTES_IN_MEMORY", 3000)
+        monkeypatch.setattr(text, "_CHUNK_CHARACTERS", 1000)
+        monkeypatch.setattr(text, "_MIN_FIRST_LINES", 4)
+        for module in (matrix, containers):
+            monkeypatch.setattr(module, "VALUES_AT_ONCE", 400)
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_matrix_on_the_shelf_gives_the_same_and_leaves_nothing(study, in_pieces, turned):
+    path = study.save(
+        "m.tsv", study.genes.T.rename_axis("IID") if turned else study.genes, index=True
+    )
+    for given in (
+        {"exclude": ["g4"]},
+        {"sets": {"a": ["g1", "g11"]}, "out": study.folder / "o.tsv"},
+    ):
+        assert_same(study.scan(expr=study.genes, **given), study.scan(expr=path, **given))
+    assert not list(study.folder.glob(".*"))
 
 
 def test_a_damaged_parquet_is_named(study):
