@@ -96,6 +96,17 @@ def line_share(fit: Fit, lines: int = 1) -> np.ndarray:
     return np.maximum(share - (lines - 1) / np.maximum(fit.nu, 1), 0)
 
 
+def deviates(fit: Fit) -> np.ndarray:
+    """[column, feature]: each one's test given those before it, as a signed normal deviate.
+
+    This is Wallace's approximation to the t law. It is NaN for a column that adds no rank.
+    """
+    left, kept = _split_sum_of_squares(fit)[1], fit.pivots > 0
+    nu = np.maximum(fit.nu - _running_sums(kept) - 0.5, 0)
+    squares = nu * np.log1p(fit.components**2 / np.maximum(left, np.finfo(float).tiny))
+    return np.where(kept, np.copysign(np.sqrt(squares), fit.components), np.nan)
+
+
 def _split_sum_of_squares(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """What the first 1, 2, ... columns explain, and what they leave."""
     explained = _running_sums(fit.components**2)

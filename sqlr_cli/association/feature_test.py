@@ -14,10 +14,11 @@ from sqlr_cli.association.observed import Observed, observe
 from sqlr_cli.association.protocol import OF_EVERY_TEST, Ledger, Tested
 from sqlr_cli.association.trait_group import GroupModels, TraitGroup
 from sqlr_cli.readers.source import Batch, Encoding
+from sqlr_cli.results.columns import SCORES
 from sqlr_cli.results.peaks import distinct_peaks
 from sqlr_cli.results.store import KEY, sort_key
 
-_OF_CURVES = ("LOG_P_NONLIN", "BETA_DOM", "SE_DOM")
+_OF_CURVES = ("LOG_P_NONLIN", "BETA_DOM", "SE_DOM", "Z_CURVE")
 _OF_GENOTYPES = ("EAF", "N_HET", "N_HOM", "BETA_DOM", "SE_DOM")
 
 
@@ -32,7 +33,8 @@ class FeatureTest:
 
     @property
     def columns(self) -> Sequence[str]:
-        return (*OF_EVERY_TEST, "BETA_LIN", "SE_LIN", *_OF_GENOTYPES * self.is_genotype)
+        own = (*_OF_GENOTYPES, *SCORES[:2]) if self.is_genotype else SCORES
+        return (*OF_EVERY_TEST, "BETA_LIN", "SE_LIN", *own)
 
     def parts(self, batch: Batch) -> Iterator[tuple[str, GroupModels, Batch]]:
         return ((name, self.group.models(name), part) for name, part in self.group.parts(batch))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
+from sqlr_cli.algebra.design import Design
 from sqlr_cli.algebra.growth import GrowingBasis
 from sqlr_cli.algebra.status import Status
 from sqlr_cli.algebra.terms import Covariate
@@ -58,6 +59,11 @@ class Shared:
 
     start: GrowingBasis | None = None
     covariance: Covariance | None = None
+
+    def design(self, cohort: Cohort) -> Design:
+        """What any trait's model has, with the correlation of a heritability of a half."""
+        whitening = self.covariance.at(1.0)[0] if self.covariance else None
+        return Design.fitted((self.start or cohort).basis, cohort.trait.values, whitening)
 
 
 @dataclass(frozen=True)

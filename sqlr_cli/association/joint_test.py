@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from sqlr_cli.association.trait_group import GroupModels, TraitGroup
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.readers.selection import name_column
 from sqlr_cli.readers.source import ROW, Batch, Block, Catalogue, HeldBlock
+from sqlr_cli.results.columns import SCORES
 
 MAX_FEATURES = 500
 _MAX_BEFORE_THRESHOLDS = 20 * MAX_FEATURES
@@ -74,6 +75,11 @@ class JointTest(FeatureTest):
             _joint_models(fitter, name, own, features) if own else None
             for own in (model, model.diploid)
         )
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """Its sieves depend on the other features, so cohorts could not add up their scores."""
+        return [name for name in super().columns if name not in SCORES]
 
     def others(self, feature: Batch) -> np.ndarray | None:
         others = np.delete(self._values, self._index_of_row[_row(feature)], axis=0)

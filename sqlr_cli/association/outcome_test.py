@@ -21,13 +21,14 @@ from sqlr_cli.association.protocol import OF_EVERY_TEST, Ledger, Tested
 from sqlr_cli.association.trait_group import TraitGroup
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.models.null_model import Quantity
-from sqlr_cli.models.outcomes.quick import IN_DOUBT, QuickModels, Setting
+from sqlr_cli.models.outcomes.quick import DEVIATES, IN_DOUBT, QuickModels, Setting
 from sqlr_cli.readers.source import Batch
+from sqlr_cli.results.columns import SCORES
 from sqlr_cli.results.peaks import TOP_HITS
 from sqlr_cli.results.store import KEY, sort_key
 
 _CELLS_AT_ONCE = 1 << 17  # so that they stay in cache
-_NUMBERS = (*OF_EVERY_TEST[:-1], "BETA_LIN", "SE_LIN", "AMPLITUDE", "PEAK")
+_NUMBERS = (*OF_EVERY_TEST[:-1], "BETA_LIN", "SE_LIN", "AMPLITUDE", "PEAK", *SCORES)
 
 
 class _Samples:
@@ -51,9 +52,12 @@ class _Samples:
     def test(self, values: np.ndarray) -> Statistics:
         """Of rows that vary beyond the covariates."""
         linear, found = self._quick.linear(values), self._quick.sqlr(values)
+        scores, quick = found.pop(DEVIATES), np.minimum(found["LOG_P"], -1e-9)
         for row in np.flatnonzero(found.pop(IN_DOUBT)).tolist():
             for name, log_p in zip(("LOG_P", "LOG_P_NONLIN"), self._in_full(values[row])):
                 found[name][row] = np.maximum(found[name][row], log_p)
+        if self._sieve.levels.lines == 1:  # what the full model takes from P, it takes from these
+            found |= dict(zip(SCORES, scores * np.sqrt(np.abs(found["LOG_P"] / quick))))
         slopes, error, period = linear.pop("SLOPES"), linear.pop("SE"), self.cohort.trait.period
         if period is not None:
             peak = np.arctan2(slopes[1], slopes[0]) / (2 * np.pi) % 1 * period
@@ -84,8 +88,9 @@ class OutcomeTest:
 
     @property
     def columns(self) -> Sequence[str]:
-        cycle = ("AMPLITUDE", "PEAK") if self.fitter.cohort.trait.period else ()
-        return (*OF_EVERY_TEST, "BETA_LIN", "SE_LIN", *cycle)
+        trait = self.fitter.cohort.trait
+        own = ("AMPLITUDE", "PEAK") if trait.period else () if len(trait.levels) > 2 else SCORES
+        return (*OF_EVERY_TEST, "BETA_LIN", "SE_LIN", *own)
 
     def everyone(self, name: str) -> _Samples:
         if name not in self._everyone:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
+import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from sqlr_cli.algebra.genotype_sieve import Statistics
 from sqlr_cli.association.adjustments.base import MAIN
 from sqlr_cli.models.description import ModelSummary
 from sqlr_cli.results.record import GeneCounts
+from sqlr_cli.results.remainder import least_of
 
 OF_EVERY_TEST = ("N", "LR", "DF", "LOG_P", "LOG_P_NONLIN", "F_LIN", "LOG_P_LIN", "STATUS")
 
@@ -53,6 +55,10 @@ class Ledger:
     lost: dict[str, int] = field(default_factory=dict)
     models: dict[str, ModelSummary] = field(default_factory=dict)
     genes: GeneCounts | None = None
+    drawn: np.ndarray | None = None  # as in `Remainder`
+
+    def lower(self, drawn: np.ndarray) -> None:
+        self.drawn = least_of(self.drawn, drawn)
 
     def count(self, genes: GeneCounts | None) -> None:
         self.genes = self.genes + genes if self.genes and genes else self.genes or genes

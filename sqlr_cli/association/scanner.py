@@ -10,11 +10,12 @@ import numpy as np
 from sqlr_cli.algebra.design import Fit
 from sqlr_cli.algebra.frequencies import Tally
 from sqlr_cli.algebra.genotype_sieve import GenotypeSieve, Statistics, Summed
-from sqlr_cli.algebra.levels import GENOTYPE, LINE, Levels, best_level, log_p_curved
+from sqlr_cli.algebra.levels import GENOTYPE, LINE, Levels, best_level, deviates, log_p_curved
 from sqlr_cli.algebra.sieves import CONTINUOUS_SIEVE, DOSAGE_SIEVE, Sieve, wild_values
 from sqlr_cli.algebra.status import Status
 from sqlr_cli.algebra.view import SampleView
 from sqlr_cli.models.null_model import NullModel
+from sqlr_cli.results.columns import SCORES
 
 _DENSE_CELLS = 1 << 18  # sieve values built at once, so that they stay in cache
 _MIN_DENSE_COLUMNS = 8
@@ -39,6 +40,19 @@ class _Estimates:
         arrays = zip(*((p.scored.table, p.curved.table, p.n, p.unit) for p in parts))
         scored, curved, n, unit = (np.concatenate(same, axis=-1) for same in arrays)
         return cls(linear, Fit(scored), Fit(curved), n, unit)
+
+
+def _scores(fits: _Estimates, levels: Levels) -> np.ndarray:
+    """What a meta-analysis adds up: of A1 and its heterozygotes, or of a feature and its curves.
+
+    A genotype's two make its P. A strong line bends the scores, so curves go by P_NONLIN's fit.
+    """
+    scores = deviates(fits.scored)
+    curves = scores if fits.curved is fits.scored else deviates(fits.curved)
+    scores[0] *= np.sign(fits.unit)
+    scores[1:] = np.copysign(scores[1:], curves[1:]) if levels == GENOTYPE else curves[1:]
+    scores[levels.ends[-1] :] = np.nan
+    return scores
 
 
 class Scanner:
@@ -136,6 +150,7 @@ class Scanner:
             "SE_LIN": linear["SE_LIN"] / np.abs(unit),
             "STATUS": status.astype(np.int8),
         }
+        results |= dict(zip(SCORES, _scores(fits, levels) * tested))
         for name in linear.keys() & {"BETA_DOM", "SE_DOM"}:
             results[name] = linear[name] * (np.nan if self.line_only else tested)
         return results

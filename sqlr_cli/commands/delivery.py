@@ -62,7 +62,7 @@ class Delivery:
 
         def prepare(ranks: range) -> tuple[pa.Table, pa.Table, tsv.Text]:
             rows = _with_columns(ranking.rows(ranks), extra, ranks)
-            table = self._public(rows, stored.records)
+            table = self._public(_with_adjusted(rows, digests), stored.records)
             return rows, table, encode(table, ranks.start == 0) if encode else b""
 
         def chunks() -> Iterator[tsv.Text]:
@@ -97,6 +97,18 @@ def _with_columns(rows: pa.Table, extra: dict[str, np.ndarray], ranks: range) ->
         given = values[ranks.start : ranks.stop]
         rows = rows.append_column(name, [np.r_[given, np.full(len(ranks) - len(given), np.nan)]])
     return rows
+
+
+def _with_adjusted(rows: pa.Table, digests: Sequence[Digest]) -> pa.Table:
+    """Each trait's features are a family."""
+    if not any(digest.law for digest in digests):
+        return rows
+    log_p, adjusted = rows["LOG_P"].to_numpy(), np.full(len(rows), np.nan)
+    traits = rows[TRAIT].to_numpy() if len(digests) > 1 else np.zeros(len(rows), int)
+    for trait in np.unique(traits).tolist():
+        if law := digests[trait].law:
+            adjusted[traits == trait] = law.log_p(log_p[traits == trait])
+    return rows.append_column("LOG_P_ADJ", [adjusted])
 
 
 def _by_trait(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:

@@ -1,5 +1,6 @@
 """The kinds of option. Each is a dataclass field that takes what users give, and checks it."""
 
+import contextlib
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,6 +10,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar, get_args
 from sqlr_cli.messages.errors import InputError
 
 IN_MEMORY = "(in memory)"
+AUTO = "auto"
 
 
 class InMemory(Protocol):
@@ -115,6 +117,14 @@ class CountOrAll(Option[int | str, int | str | None]):
         if value != "all" and not (str(value).isdecimal() and 0 < float(value) < 1e12):
             raise InputError(f"{flag(self.name)} takes a number of features or 'all', not {value}.")
         return value
+
+
+class ChanceOrAuto(Option[float | str, float | str | None]):
+    def checked(self, value: Any) -> float | str:
+        with contextlib.suppress(TypeError, ValueError):
+            if value == AUTO or 0 < float(value) <= 1:
+                return value if value == AUTO else float(value)
+        raise InputError(f"{flag(self.name)} takes a p-value above 0, or 'auto', not {value}.")
 
 
 class _Several(Option[Given, tuple[str, ...]]):

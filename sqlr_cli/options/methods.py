@@ -4,7 +4,18 @@ import math
 from dataclasses import dataclass
 
 from sqlr_cli.messages.errors import InputError
-from sqlr_cli.options.kinds import Count, CountOrAll, File, Flag, Group, Listed, Number, Table, flag
+from sqlr_cli.options.kinds import (
+    ChanceOrAuto,
+    Count,
+    CountOrAll,
+    File,
+    Flag,
+    Group,
+    Listed,
+    Number,
+    Table,
+    flag,
+)
 
 LOCO = "loco"
 
@@ -18,6 +29,9 @@ class Seeded(Group):
 
 @dataclass(kw_only=True, eq=False)
 class Method(Seeded):
+    threshold: ChanceOrAuto = ChanceOrAuto(
+        "P|auto", "What is significant. auto: this cohort's own 5% family-wise level."
+    )
     raw_residuals: Flag = Flag("Do not take normal scores or model the variance.")
     given_others: Flag = Flag("Test each feature given all the others, with interactions.")
     sets: Listed = Listed("FILE", "Test sets: lines of SET FEATURE, a .gmt, or a BED of intervals.")

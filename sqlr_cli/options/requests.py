@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.options.inputs import Inputs
-from sqlr_cli.options.kinds import IN_MEMORY, flag
+from sqlr_cli.options.kinds import AUTO, IN_MEMORY, flag
 from sqlr_cli.options.methods import LOCO, Method, Screening, Training, Windows
 from sqlr_cli.options.running import (
     Cluster,
@@ -47,6 +47,10 @@ class ScanRequest(Inputs, Method, Training, Running, Cluster, ScanOutput):
         for (first, second), reason in NOT_TOGETHER.items():
             if first in given and second in given:
                 raise InputError(f"{flag(first)} cannot be combined with {flag(second)}: {reason}.")
+        for name in given.keys() & {"sets", "given_others"} if self.threshold == AUTO else ():
+            raise InputError(
+                f"--threshold auto is for single features. With {flag(name)}, give a p-value."
+            )
         if self.kinship == LOCO and not self.has_genotypes:
             raise InputError("--kinship loco needs genotypes. With --expr, give --kinship FILE.")
         if self.predictor and self.kinship and self.random:
@@ -62,7 +66,7 @@ class ScanRequest(Inputs, Method, Training, Running, Cluster, ScanOutput):
 class QtlRequest(Windows, PairsOutput, ScanRequest):
     withheld = frozenset({
         "pheno", "pheno_name", "predictor", "period", "pheno_transform", "trait_type", "case_label",
-        "raw_residuals", "given_others", "sets", "model", "loco_predictions",
+        "threshold", "raw_residuals", "given_others", "sets", "model", "loco_predictions",
         *(option.name for option in Training.options()),
     })  # fmt: skip
 

@@ -89,6 +89,8 @@ class ScanPlan(Generic[U]):
                     remainder, needs_one = remainders[tested.trait], writer.is_empty(tested.trait)
                     writer.add(tested, self.reducer.kept(tested, remainder, needs_one))
         writer.flush()
+        for ledger, remainder in zip(ledgers, remainders):
+            remainder.drawn, ledger.drawn = ledger.drawn, None
         return BlockReport(
             number, writer.runs, ledgers, remainders, dict(+lost), joined_spans(*spans)
         )

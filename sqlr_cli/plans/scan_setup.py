@@ -1,7 +1,7 @@
 """The blocks and the tests of a scan, for the kind of test that was asked for."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic
@@ -22,6 +22,7 @@ from sqlr_cli.cohort.study import Study, no_features_error
 from sqlr_cli.execution.threads import map_in_order, thread_count
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.models.description import ModelSummary
+from sqlr_cli.options.kinds import AUTO
 from sqlr_cli.options.requests import ScanRequest
 from sqlr_cli.plans.reducers import Reducer, reducer_for
 from sqlr_cli.plans.scan_plan import Outlet, ScanPlan, U
@@ -29,6 +30,7 @@ from sqlr_cli.readers.lookup import Lookup
 from sqlr_cli.readers.source import Readable
 from sqlr_cli.results.columns import in_stored_order
 from sqlr_cli.results.record import GeneCounts, Kind
+from sqlr_cli.results.thresholds import Rule
 
 # So many features get a shape by chance, so that the top hits have one: in a table, and in a trait.
 _SHAPES_UNDER_NULL, _LEAST_SHAPES = 36, 4
@@ -72,9 +74,23 @@ def set_up(study: Study, request: ScanRequest, tables: Sequence[range]) -> ScanS
     for traits in tables:
         counted = (name for trait in traits for name in counts[trait])
         outlets.append(Outlet(traits, in_stored_order({*tests[0].columns, *counted})))
-    reducer = reducer_for(request.pfilter, shape_below, kind_of(study), units * len(mains))
+    rule = Rule(kind_of(study), request.threshold)
+    reducer = reducer_for(request.pfilter, shape_below, rule, units * len(mains))
+    if request.threshold == AUTO:
+        tests = [*tests, *_family_draws(study, request, groups)]
     cohorts = [c for _, c in sorted((t, f.cohort) for g in groups for t, f in g.fitters.items())]
     return ScanSetup(blocks, tests, outlets, reducer, cohorts, mains, groups)
+
+
+def _family_draws(study: Study, request: ScanRequest, groups: list[TraitGroup]) -> Iterator[Test]:
+    from sqlr_cli.association.family_draws import FamilyDraws, affordable_draws
+
+    for group in groups:
+        fitter, thresholds = next(iter(group.fitters.values())), thresholds_of(request)
+        count = affordable_draws(
+            study.catalogue.size * len(fitter.cohort), study.source.is_genotype
+        )
+        yield FamilyDraws(fitter, [*group.fitters], thresholds, count, request.seed)
 
 
 def _check_traits(study: Study, request: ScanRequest) -> None:

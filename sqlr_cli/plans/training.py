@@ -95,7 +95,11 @@ def train_best(
             rows = origins[part] & (2**ROW_BITS - 1)
             wanted = dict(zip(rows.tolist(), part.tolist()))
             tasks.append((traits[places[part[0]]], block.pick(rows), wanted))
-    tests = {t: test for test in cast(list[FeatureTest], setup.tests) for t in test.group.fitters}
+    tests = {
+        t: test
+        for test, group in zip(cast(list[FeatureTest], setup.tests), setup.groups)
+        for t in group.fitters
+    }
     recipe = recipe_for(options, options.given_others)
     trainer = _Trainer(tests, recipe, options.permutations, options.seed)
     columns = np.empty((count, len(TRAINED)))

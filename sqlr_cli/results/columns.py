@@ -18,10 +18,14 @@ STATISTICS = (
     "BETA_LIN", "SE_LIN", "F_LIN", "P_LIN", "MLOG10P_LIN", "BETA_DOM", "STATUS",
 )  # fmt: skip
 # These follow all others, since scripts cut columns by number.
-LATER = ("SE_DOM", "Q_NONLIN", "AMPLITUDE", "PEAK")
+SCORES = ("Z_LINE", "Z_CURVE", *(f"Z_CURVE{k}" for k in range(2, 8)))
+OF_META = ("COHORTS", "P_HET", "I2_HET", "DIRECTIONS", "ALLELE_NOTE")
+LATER = ("SE_DOM", "Q_NONLIN", "AMPLITUDE", "PEAK", *SCORES, "P_ADJ", *OF_META)
 TRAINED = ("LR_TRAINED", "P_CHISQ1", "P_PERM")
-_COUNTS = ("SIZE", "N", "N_CASES", "N_HET", "N_HOM", "DF")
-_P_VALUES = {name: f"LOG_{name}" for name in ("P", "Q", "P_NONLIN", "Q_NONLIN", "P_LIN")}
+_COUNTS = ("SIZE", "N", "N_CASES", "N_HET", "N_HOM", "DF", "COHORTS")
+_P_VALUES = {
+    name: f"LOG_{name}" for name in ("P", "Q", "P_NONLIN", "Q_NONLIN", "P_LIN", "P_ADJ", "P_HET")
+}
 _MINUS_LOGS = {"MLOG10P": "LOG_P", "MLOG10P_LIN": "LOG_P_LIN"}
 _OF_SCREEN = ("STEP", "CD", "CUTOFF", "SELECTED")
 _RESERVED = {"TRAIT", "RANK", *STATISTICS, *TRAINED, *LATER, *_P_VALUES.values(), *_OF_SCREEN}

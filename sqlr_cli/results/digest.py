@@ -5,17 +5,17 @@ import json
 import numpy as np
 import pyarrow as pa
 
+from sqlr_cli.algebra.law_of_best import LawOfBest
 from sqlr_cli.algebra.status import Status
 from sqlr_cli.results import record as records
 from sqlr_cli.results.columns import SHAPE, label_names, public_table
 from sqlr_cli.results.discoveries import PValues
 from sqlr_cli.results.peaks import TOP_HITS, distinct_peaks
 from sqlr_cli.results.privacy import shareable_hit, without_telling_slopes
-from sqlr_cli.results.record import Kind, Row, ScanRecord, TestedRecord
+from sqlr_cli.results.record import Row, ScanRecord, TestedRecord
 from sqlr_cli.results.remainder import TESTS, Remainder
+from sqlr_cli.results.thresholds import rule_of
 
-_GENOME_WIDE = 5e-8
-_FAMILY_WISE = 0.05
 _CANDIDATES = 5000
 _HIT_COLUMNS = (
     "RANK",
@@ -32,16 +32,13 @@ _HIT_COLUMNS = (
 )
 
 
-def threshold_for(kind: Kind, tested: int) -> float:
-    return _GENOME_WIDE if kind == "genotypes" else _FAMILY_WISE / max(tested, 1)
-
-
 class Digest:
     """Sees the trait's stored rows in rank order. They include all that are significant."""
 
     def __init__(self, record: TestedRecord, tested: int, remainder: Remainder) -> None:
         self._record, self._remainder = record, remainder
-        self._threshold = threshold_for(record.inputs.kind, tested)
+        self.law = None if remainder.drawn is None else LawOfBest(remainder.drawn, max(tested, 1))
+        self._threshold = rule_of(record).threshold(tested, self.law)
         self._found = np.zeros(3, int)
         self._statuses = remainder.statuses.copy()
         self._log_p: dict[str, list[np.ndarray]] = {test: [np.empty(0, "f4")] for test in TESTS}

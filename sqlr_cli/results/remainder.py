@@ -58,10 +58,14 @@ class LogPs:
 
 @dataclass
 class Remainder:
-    """Of one trait. `statuses` counts the rows by their `Status`."""
+    """Of one trait. `statuses` counts the rows by their `Status`.
+
+    With `--threshold auto`, `drawn` is the least log p of all the features in each null draw.
+    """
 
     tests: dict[str, LogPs] = field(default_factory=lambda: {test: LogPs() for test in TESTS})
     statuses: np.ndarray = field(default_factory=lambda: np.zeros(len(Status), int))
+    drawn: np.ndarray | None = None
 
     def add(self, statistics: Mapping[str, np.ndarray], rows: np.ndarray, binned: bool) -> None:
         for test, column in TESTS.items():
@@ -73,6 +77,7 @@ class Remainder:
         for test, values in other.tests.items():
             self.tests[test].absorb(values)
         self.statuses = self.statuses + other.statuses
+        self.drawn = least_of(self.drawn, other.drawn)
 
     @classmethod
     def pooled(cls, parts: Sequence["Remainder"]) -> "Remainder":
@@ -80,3 +85,9 @@ class Remainder:
         for part in parts:
             whole.absorb(part)
         return whole
+
+
+def least_of(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return np.minimum(first, second)

@@ -21,6 +21,7 @@ from sqlr_cli.results.record import (
     ScreenRecord,
     TestedRecord,
 )
+from sqlr_cli.results.thresholds import rule_of
 
 Line = tuple[str, str]  # a label, which a line that continues the one above lacks, and a text
 
@@ -258,11 +259,12 @@ def _feature_counts(record: RunRecord, features: FeatureCounts) -> Line:
 
 def _findings(record: ScanRecord) -> Iterator[Line]:
     found, lambdas, linear = record.significant, record.lambdas, record.null_model.linear_test
+    rule = f" ({rule_of(record).name})" * ("threshold" in record.arguments)
     bends = f", P_NONLIN {lambdas.nonlinear:.3f}" if lambdas.nonlinear else ""
     yield "Lambda", f"SQLR {lambdas.sqlr:.3f}, {linear} {lambdas.linear:.3f}{bends}"
     yield (
         "Significant",
-        f"at P <= {found.threshold:.2g}: {found.both:,} by both tests, "
+        f"at P <= {found.threshold:.2g}{rule}: {found.both:,} by both tests, "
         f"{found.sqlr_only:,} by SQLR only, {found.linear_only:,} by the {linear} only",
     )
 

@@ -9,8 +9,9 @@ import sqlr_cli
 from sqlr_cli import InputError
 from sqlr_cli.algebra.basis import orthonormalise, project_off
 from sqlr_cli.algebra.design import Design, fit_columns
+from sqlr_cli.algebra.law_of_best import LawOfBest, independent_copies
 from sqlr_cli.algebra.levels import GENOTYPE, best_level
-from sqlr_cli.algebra.null_draws import LawOfBest, NullDraws, independent_copies
+from sqlr_cli.algebra.null_draws import NullDraws
 from sqlr_cli.algebra.sieves import DOSAGE_SIEVE
 from sqlr_cli.algebra.variant_frames import VariantFrames, no_maxima
 from sqlr_cli.plans import qtl_setup

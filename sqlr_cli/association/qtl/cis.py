@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from sqlr_cli.algebra.null_draws import Laws, NullDraws, independent_copies, usual_draws
+from sqlr_cli.algebra.law_of_best import independent_copies
+from sqlr_cli.algebra.null_draws import Laws, NullDraws, usual_draws
 from sqlr_cli.algebra.status import Status
 from sqlr_cli.association.fitters import TraitModel
 from sqlr_cli.association.protocol import Ledger, Tested

@@ -28,10 +28,7 @@ _NO_LABELS = pa.table({})
 
 
 class GeneModels:
-    """`columns` give each of the source's samples' place in the matrix.
-
-    `design` has what all the genes' models do, and the correlation of a heritability of a half.
-    """
+    """`columns` give each of the source's samples' place in the matrix."""
 
     def __init__(self, fitter: Fitter, name: str, columns: np.ndarray) -> None:
         self._fitter, self.name, self.context = fitter, name, fitter.context(name)
@@ -40,10 +37,7 @@ class GeneModels:
 
     @functools.cached_property
     def design(self) -> Design:
-        start, covariance = self._shared.start, self._shared.covariance
-        assert start is not None
-        whitening = covariance.at(1.0)[0] if covariance else None
-        return Design.fitted(start.basis, self.context.cohort.trait.values, whitening)
+        return self._shared.design(self.context.cohort)
 
     def can_hold(self, count: int) -> bool:
         """Whether so many models fit the memory."""

@@ -111,5 +111,5 @@ def _standardised(full: Design, frame: np.ndarray, scores: np.ndarray) -> Fit:
     tails = special.stdtr(
         np.minimum(_DF_PER_SAMPLE * bearing, left), -np.abs(scores) / np.sqrt(variance)
     )
-    deviates = special.ndtri(np.maximum(tails, 1e-300))
+    deviates = np.copysign(special.ndtri(np.maximum(tails, 1e-300)), scores)
     return Fit(np.r_[kept, deviates, CHI_SQUARE_NU, CHI_SQUARE_NU, 1][:, None])

@@ -36,14 +36,14 @@ def _corrected_squares(laws: ScoreLaws, frame: np.ndarray, scores: np.ndarray) -
     return squares
 
 
-def _with_totals(frame: np.ndarray, ends: Sequence[int], totals: np.ndarray) -> np.ndarray:
-    """Scores whose squares reach these totals at the levels' ends."""
-    scores, reached = np.zeros(len(frame)), 0.0
+def _with_totals(scores: np.ndarray, ends: Sequence[int], totals: np.ndarray) -> np.ndarray:
+    """Scores in the same directions, whose squares reach these totals at the levels' ends."""
+    scaled, reached = np.zeros(len(scores)), 0.0
     for start, end, total in zip([0, *ends], ends, totals):
-        if len(kept := np.flatnonzero(frame[start:end].any(axis=1))):
-            scores[start + kept[0]] = np.sqrt(max(total - reached, 0))
+        if length := np.linalg.norm(scores[start:end]):
+            scaled[start:end] = scores[start:end] / length * np.sqrt(max(total - reached, 0))
             reached = max(total, reached)
-    return scores
+    return scaled
 
 
 def by_level(
@@ -53,7 +53,9 @@ def by_level(
     within = scores * (np.arange(len(scores)) < np.array(ends)[:, None])
     lengths = np.linalg.norm(within, axis=1)
     directions = within / np.maximum(lengths, 1e-300)[:, None] @ frame
-    return _with_totals(frame, ends, _corrected_squares(laws, directions, lengths))
+    return _with_totals(
+        scores * frame.any(axis=1), ends, _corrected_squares(laws, directions, lengths)
+    )
 
 
 def curves(laws: ScoreLaws, frame: np.ndarray, scores: np.ndarray, levels: Levels) -> np.ndarray:
@@ -74,4 +76,4 @@ def by_genotype(
         cos, sin = frame @ homozygous
         rotation = np.array([[cos, sin], [-sin, cos]]) / max(np.hypot(cos, sin), 1e-300)
         total = _corrected_squares(laws, rotation @ frame, rotation @ scores).sum()
-    return _with_totals(frame, (1, 2), np.array([line, total]))
+    return _with_totals(scores * frame.any(axis=1), (1, 2), np.array([line, total]))

@@ -17,7 +17,13 @@ from sqlr_cli.algebra.basis import new_directions, project_off, standardise
 from sqlr_cli.algebra.design import Fit
 from sqlr_cli.algebra.genotype_sieve import Statistics
 from sqlr_cli.algebra.growth import GrowingBasis
-from sqlr_cli.algebra.levels import best_level, joint_f_test, log_p_curved, residual_variance
+from sqlr_cli.algebra.levels import (
+    best_level,
+    deviates,
+    joint_f_test,
+    log_p_curved,
+    residual_variance,
+)
 from sqlr_cli.algebra.predictor import PredictorSieve
 from sqlr_cli.algebra.scores import doubled_ranks, normal_scores, score_of_doubled_rank
 from sqlr_cli.algebra.terms import Covariate, linear_basis
@@ -26,7 +32,7 @@ from sqlr_cli.models.outcomes.frame import Frame
 if TYPE_CHECKING:
     from sqlr_cli.models.outcomes.correlation import Correlation
 
-IN_DOUBT = "_IN_DOUBT"  # among the statistics
+IN_DOUBT, DEVIATES = "_IN_DOUBT", "_DEVIATES"  # among the statistics
 
 _TIED_SHARE, _LEAST_TIED = 0.05, 3  # of the samples, at one value
 _STRONG_LINE = 15.0  # a chi-square
@@ -121,18 +127,20 @@ class QuickModels:
         cubes = n**3 - 3 * np.sum((ranks - (n - 1.0)) ** 2, axis=1)
         is_tied = cubes - n > max(_TIED_SHARE * n, _LEAST_TIED) ** 3
         names = ("LR", "DF", "LOG_P", "LOG_P_NONLIN", IN_DOUBT)
-        found = np.empty((len(names) + 1, len(values)))
+        found = np.empty((len(names) + len(self.setting.sieve.columns) + 1, len(values)))
         for own, frame in self._frames(scaled):
             found[:, own] = self._tests(frame, values[own], scaled[own], is_tied[own])
-        statistics = dict(zip(names, found))
+        statistics = dict(zip(names, found)) | {DEVIATES: (scores := found[len(names) : -1])}
         if len(strong := np.flatnonzero(found[-1])):
-            statistics["LOG_P_NONLIN"][strong] = self._beside_lines(standardise(values[strong]))
+            fit, lines = self._beside_lines(standardise(values[strong])), self._levels.lines
+            statistics["LOG_P_NONLIN"][strong] = log_p_curved(fit, self._levels)
+            scores[lines:, strong] = deviates(fit)[lines:]
         return statistics
 
     def _tests(
         self, frame: Frame, values: np.ndarray, scaled: np.ndarray, is_tied: np.ndarray
     ) -> list[np.ndarray]:
-        """The statistics, and last the marks of the strong lines."""
+        """The statistics, the deviates, and last the marks of the strong lines."""
         levels, residuals = self._levels, frame.adjusted(scaled)
         # Among tied values, the ranks of residuals would be those of the covariates.
         is_smooth = ~is_tied & (not self.setting.raw_residuals)
@@ -148,7 +156,8 @@ class QuickModels:
             rows = rows[is_smooth[rows]]
             best.log_p[rows] = np.fmax(best.log_p[rows], self._if_noisier(frame, values[rows]))
         strong = is_smooth & self._has_strong_line(fit)
-        return [scaled.shape[1] * best.share, best.df, best.log_p, log_p_curves, doubts, strong]
+        found = [scaled.shape[1] * best.share, best.df, best.log_p, log_p_curves, doubts]
+        return [*found, *deviates(fit), strong]
 
     def _guarded(
         self, frame: Frame, residuals: np.ndarray, is_smooth: np.ndarray
@@ -174,15 +183,14 @@ class QuickModels:
         f = joint_f_test(fit, lines := self._levels.lines)[0]
         return (f * lines > _STRONG_LINE) & fit.pivots[lines:].any(axis=0)
 
-    def _beside_lines(self, values: np.ndarray) -> np.ndarray:
-        """Log P_NONLIN. Scoring would bend a line that is straight on the outcome's own scale."""
-        log_p = np.empty(len(values))
+    def _beside_lines(self, values: np.ndarray) -> Fit:
+        """For P_NONLIN. Scoring would bend a line that is straight on the outcome's own scale."""
+        table = np.empty((2 * len(self.setting.sieve.columns) + 3, len(values)))
         for own, frame in self._frames(values):
             known = np.vstack([frame.design.basis, frame.units[: frame.lines]])
             scores = _scored(known, project_off(known, frame.design.weigh(values[own])))
-            fit = self._guarded(frame, scores, np.ones(len(own), bool))[0]
-            log_p[own] = log_p_curved(fit, self._levels)
-        return log_p
+            table[:, own] = self._guarded(frame, scores, np.ones(len(own), bool))[0].table
+        return Fit(table)
 
     def _has_long_tail(self, frame: Frame, fit: Fit, residuals: np.ndarray) -> np.ndarray:
         """By the first terms of the Edgeworth series, along the lines and along the curves."""

@@ -1,0 +1,39 @@
+"""What counts as significant."""
+
+from dataclasses import dataclass
+
+from sqlr_cli.algebra.law_of_best import LawOfBest
+from sqlr_cli.options.kinds import AUTO, Argument
+from sqlr_cli.results.record import Kind, RunRecord
+
+_GENOME_WIDE = 5e-8
+FAMILY_WISE = 0.05
+_MOST_ALIKE = 1000  # features that may be worth one test
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`given` is the option `--threshold`."""
+
+    kind: Kind
+    given: Argument | None = None
+
+    def threshold(self, tested: int, law: LawOfBest | None = None) -> float:
+        """For `auto` without its `law`, a bound above it."""
+        if law is not None:
+            return float(f"{law.level(FAMILY_WISE):.3g}")
+        if self.given == AUTO:
+            return FAMILY_WISE / max(tested / _MOST_ALIKE, 1)
+        if isinstance(self.given, float):
+            return self.given
+        return _GENOME_WIDE if self.kind == "genotypes" else FAMILY_WISE / max(tested, 1)
+
+    @property
+    def name(self) -> str:
+        if self.given is not None:
+            return "this cohort's 5% family-wise level" if self.given == AUTO else "as given"
+        return "genome-wide, for humans" if self.kind == "genotypes" else "Bonferroni's 5%"
+
+
+def rule_of(record: RunRecord) -> Rule:
+    return Rule(record.inputs.kind, record.arguments.get("threshold"))
