@@ -10,7 +10,8 @@ def intercept(n: int) -> np.ndarray:
 
 
 def project_off(basis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    return vectors - (vectors @ basis.T) @ basis
+    spanned = (vectors @ basis.T) @ basis
+    return np.subtract(vectors, spanned, out=spanned)
 
 
 def orthonormalise(

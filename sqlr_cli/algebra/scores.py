@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from scipy import special
 
-from sqlr_cli.kernels.ranks import double_midranks, spread_shares
+from sqlr_cli.kernels.ranks import TAGS, double_midranks, spread_shares, tag_places, untag_places
 
 _TIE_TOLERANCE = 1e-9  # in SDs: residuals that differ by less differ by rounding alone
 
@@ -13,12 +13,21 @@ _TIE_TOLERANCE = 1e-9  # in SDs: residuals that differ by less differ by roundin
 def doubled_ranks(values: np.ndarray, tolerance: np.ndarray | float = 0.0) -> np.ndarray:
     """Twice the midranks, from 0, of each row. NaNs come last."""
     values = np.ascontiguousarray(values)
-    has_nan = np.isnan(values.sum())
-    # NumPy's fast sort gives up on rows that hold a NaN.
-    order = np.argsort(np.where(np.isnan(values), np.inf, values) if has_nan else values, axis=1)
     ranks = np.empty(values.shape, np.int64)
-    double_midranks(values, order, np.zeros(len(values)) + tolerance, ranks)
+    double_midranks(values, _order(values), np.zeros(len(values)) + tolerance, ranks)
     return ranks
+
+
+def _order(values: np.ndarray) -> np.ndarray:
+    """NumPy's sort is three times as fast as its argsort, which gives up on rows with a NaN."""
+    if values.shape[1] > TAGS:
+        has_nan = np.isnan(values.sum())
+        return np.argsort(np.where(np.isnan(values), np.inf, values) if has_nan else values, axis=1)
+    order = (keys := np.empty(values.shape)).view(np.int64)
+    tag_places(values, keys, order)
+    keys.sort(axis=1)
+    untag_places(values, order)
+    return order
 
 
 def with_exact_ties(values: np.ndarray) -> np.ndarray:

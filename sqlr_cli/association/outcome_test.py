@@ -49,9 +49,17 @@ class _Samples:
             correlation = Correlation(self._covariance, self.setting.sqlr_basis, lines, on_grid)
         self._quick = QuickModels(self.setting, correlation)
 
-    def test(self, values: np.ndarray) -> Statistics:
-        """Of rows that vary beyond the covariates."""
-        linear, found = self._quick.linear(values), self._quick.sqlr(values)
+    def test(self, values: np.ndarray) -> tuple[np.ndarray, Statistics]:
+        """Each row's status, and the statistics of those that vary beyond the covariates."""
+        y, spans = standardise(values), np.ptp(values, axis=1)
+        left = 1 - np.sum((y @ self.setting.sqlr_basis.T) ** 2, axis=1) / values.shape[1]
+        status = np.select([spans == 0, left < 1e-10], [Status.constant, Status.collinear])
+        if not (varies := status == Status.ok).all():
+            values, y, spans = values[varies], y[varies], spans[varies]
+        return status, self._statistics(values, y, spans / np.ptp(y, axis=1)) if len(y) else {}
+
+    def _statistics(self, values: np.ndarray, y: np.ndarray, sd: np.ndarray) -> Statistics:
+        linear, found = self._quick.linear(y, sd), self._quick.sqlr(values)
         scores, quick = found.pop(DEVIATES), np.minimum(found["LOG_P"], -1e-9)
         for row in np.flatnonzero(found.pop(IN_DOUBT)).tolist():
             for name, log_p in zip(("LOG_P", "LOG_P_NONLIN"), self._in_full(values[row])):
@@ -124,10 +132,9 @@ class OutcomeTest:
                 own = np.ascontiguousarray(
                     values[part] if present.all() else values[part][:, present], float
                 )
-                status[part] = _reasons(own, samples.setting.sqlr_basis)
-                if (varies := status[part] == Status.ok).any():
-                    for name, column in samples.test(own[varies]).items():
-                        found[name][part[varies]] = column
+                status[part], statistics = samples.test(own)
+                for name, column in statistics.items():
+                    found[name][part[status[part] == Status.ok]] = column
         failed = (status == Status.ok) & np.isnan(found[KEY])
         status[failed] = np.where(
             np.isnan(found["F_LIN"]), Status.collinear, Status.too_few_samples
@@ -165,11 +172,3 @@ def _alike(
     for row, key in zip(np.flatnonzero(wanted).tolist(), np.packbits(present[wanted], axis=1)):
         alike.setdefault((names[row], key.tobytes()), []).append(row)
     return ((np.array(rows), present[rows[0]]) for rows in alike.values())
-
-
-def _reasons(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """Why each row cannot be tested, if so."""
-    left = 1 - np.sum((standardise(values) @ basis.T) ** 2, axis=1) / values.shape[1]
-    return np.select(
-        [np.ptp(values, axis=1) == 0, left < 1e-10], [Status.constant, Status.collinear]
-    )

@@ -9,6 +9,7 @@ from sqlr_cli.cli import options, process, sharing
 from sqlr_cli.options.requests import (
     FitRequest,
     MergeRequest,
+    MetaRequest,
     QtlRequest,
     ScanRequest,
     ScreenRequest,
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from sqlr_cli.commands.delivery import Delivered
 
 _PARTS = click.Argument(["parts"], nargs=-1, required=True, metavar="PART...")
+_COHORTS = click.Argument(["results"], nargs=-1, required=True, metavar="RESULTS...")
 _FOLDER = options.Grouped("Output", "--out", "FOLDER", "Where the files go.", required=True)
 
 
@@ -111,6 +113,21 @@ def merge(parts: tuple[str, ...], out: str | None, **given: Any) -> None:
         from sqlr_cli.commands.shards import run_merge
 
         _summarise([run_merge(parts, "-" if out is None else out, request.threads)])
+
+
+@sqlr.command(cls=options.Command, params=[_COHORTS, *options.of(MetaRequest)])
+def meta(results: tuple[str, ...], out: str | None, **given: Any) -> None:
+    """Combine the scans of several cohorts, curves included.
+
+    \b
+    Example:
+      sqlr meta north.tsv south.tsv --out both.tsv
+    """
+    with process.reporting(given["quiet"]):
+        request = MetaRequest(**given, out="-" if out is None else out)
+        from sqlr_cli.commands.meta import run_meta
+
+        _summarise([run_meta(results, request)])
 
 
 def _preview(request: ScanRequest | ScreenRequest) -> None:

@@ -23,6 +23,7 @@ Job = Callable[[Any], Any]  # picklable, with all that its tasks share
 Mapper = Callable[[Iterable[Any]], Iterator[Any]]  # gives the results in the order they finish
 
 _job: Job | None = None
+_inherited: list[Any] = []
 
 
 @contextlib.contextmanager
@@ -34,12 +35,17 @@ def local_workers(job: Job, count: int) -> Iterator[Mapper]:
     # A fork starts at once, with the kernels loaded; elsewhere than on Linux it is not safe.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(count, context, _start_worker, (job, os.getpid()))
+    inherited: list[Any] = []
+    pool = ProcessPoolExecutor(count, context, _start_worker, (job, inherited, os.getpid()))
 
     def mapper(tasks: Iterable[Any]) -> Iterator[Any]:
+        run: Job = _run_task
+        if sys.platform == "linux" and not inherited:  # the forks, yet to come, need no pickles
+            inherited.extend(tasks)
+            run, tasks = _run_inherited, range(len(inherited))
         with warnings.catch_warnings():  # Arrow's idle threads are made safe for a fork
             warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
-            finished = as_completed([pool.submit(_run_task, task) for task in tasks])
+            finished = as_completed([pool.submit(run, task) for task in tasks])
         return (future.result() for future in finished)
 
     try:
@@ -56,9 +62,9 @@ def local_workers(job: Job, count: int) -> Iterator[Mapper]:
         pool.shutdown(cancel_futures=True)
 
 
-def _start_worker(job: Job, parent: int) -> None:
-    global _job
-    _job = job
+def _start_worker(job: Job, inherited: list[Any], parent: int) -> None:
+    global _job, _inherited
+    _job, _inherited = job, inherited
     keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports it, and ends the workers
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -77,3 +83,7 @@ def _end_with(parent: int) -> None:
 def _run_task(task: Any) -> Any:
     assert _job is not None
     return _job(task)
+
+
+def _run_inherited(number: int) -> Any:
+    return _run_task(_inherited[number])

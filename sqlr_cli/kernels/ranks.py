@@ -5,6 +5,34 @@ from numba import types
 
 from sqlr_cli.kernels.jit import kernel, reads, writes
 
+TAGS = 2048
+
+
+@kernel(reads("float64", 2), writes("float64", 2), writes("int64", 2))
+def tag_places(values: np.ndarray, keys: np.ndarray, bits: np.ndarray) -> None:
+    """Finite keys whose last bits are their places in the row. `bits` is a view of them."""
+    for row in range(len(values)):
+        for at in range(values.shape[1]):
+            value = values[row, at]
+            keys[row, at] = max(value, -1e308) if value < 1e308 else 1e308
+        for at in range(values.shape[1]):
+            bits[row, at] = bits[row, at] & -TAGS | at
+
+
+@kernel(reads("float64", 2), writes("int64", 2))
+def untag_places(values: np.ndarray, order: np.ndarray) -> None:
+    """From sorted keys to places. Values that differ only in their last bits are put in order."""
+    for row in range(len(values)):
+        largest = -np.inf
+        for at in range(values.shape[1]):
+            place, to = order[row, at] & TAGS - 1, at
+            if values[row, place] < largest:
+                while to and not values[row, order[row, to - 1]] <= values[row, place]:
+                    order[row, to], to = order[row, to - 1], to - 1
+            elif values[row, place] > largest:
+                largest = values[row, place]
+            order[row, to] = place
+
 
 @kernel(reads("float64", 2), reads("int64", 2), reads("float64"), writes("int64", 2))
 def double_midranks(

@@ -3,6 +3,7 @@
 import msgspec
 
 OUTCOMES = "outcomes"  # the kind where each feature has its own model
+META = "meta"
 GENES = "genes"  # and where each gene has
 
 
@@ -50,4 +51,5 @@ class ModelSummary(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def linear_test(self) -> str:
         """What the `_LIN` columns hold."""
-        return {"logistic": "score test", "mixed": "Wald test"}.get(self.kind or "", "F-test")
+        names = {"logistic": "score test", "mixed": "Wald test", META: "linear test"}
+        return names.get(self.kind or "", "F-test")

@@ -91,3 +91,10 @@ class Screening(Seeded):
                 f"Give --bootstraps {math.ceil(1 / self.alpha):,} or more."
             )
         super().__post_init__()
+
+
+@dataclass(kw_only=True, eq=False)
+class Combining(Group):
+    heading = "Test"
+    threshold: Number[float | None] = Number("P", "What is significant.", 1e-300, 1)
+    chr_set: Count[int | None] = Count("N", "The species' autosomes. Default: 22.", 1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.options.inputs import Inputs
 from sqlr_cli.options.kinds import AUTO, IN_MEMORY, flag
-from sqlr_cli.options.methods import LOCO, Method, Screening, Training, Windows
+from sqlr_cli.options.methods import LOCO, Combining, Method, Screening, Training, Windows
 from sqlr_cli.options.running import (
     Cluster,
     ModelOutput,
@@ -111,4 +111,9 @@ class FitRequest(Inputs, Running, ModelOutput):
 
 @dataclass(kw_only=True, eq=False)
 class MergeRequest(Running, Output):
+    pass
+
+
+@dataclass(kw_only=True, eq=False)
+class MetaRequest(Combining, Running, ScanOutput):
     pass

@@ -15,6 +15,7 @@ from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
 from sqlr_cli.readers.tabular.tables import Table
 
+VARIANT_LABELS = ("CHR", "BP", "SNP", "A1", "A2")
 ROW = "_ROW"  # a label that rises in file order within a block
 PLOIDY = "_PLOIDY"  # a label of some formats: a variant's highest, and at least 2
 IS_SHALLOW = "_IS_SHALLOW"  # a label of counts: they are so few that their log follows the depth

@@ -20,11 +20,10 @@ from sqlr_cli.report.hits import Hit
 from sqlr_cli.results.files import record_path
 from sqlr_cli.results.record import FORMAT_VERSION, SEVERAL, QtlRecord, ScanRecord, ScreenRecord
 from sqlr_cli.results.summary import summary_lines
-from sqlr_cli.results.tsv import is_parquet
 
 _BLOCK_BYTES = 1 << 21  # Arrow reads some dozens of blocks ahead
 _MAX_BLOCK_BYTES = 1 << 30
-_TEXTS = ("CHR", "SNP", "A1", "A2", "FEATURE", "SELECTED")
+_TEXTS = ("CHR", "SNP", "A1", "A2", "FEATURE", "LEAD_FEATURE", "SET", "TRAIT", "SELECTED")
 _INTEGERS = ("RANK", "STEP", "BP", "N")
 _ROUNDING = 2e-5  # the results have six digits
 
@@ -120,7 +119,8 @@ class SavedResults:
     def chunks(self, names: Sequence[str]) -> Iterator[pa.Table]:
         """The named columns. A file that was cut short raises only after its last chunk."""
         rows = 0
-        for chunk in self._read(list(dict.fromkeys([*self._order, self._score, *names]))):
+        wanted = list(dict.fromkeys([*self._order, self._score, *names]))
+        for chunk in read_columns(self.path, wanted):
             self._check_chunk(chunk, rows)
             rows += len(chunk)
             yield chunk
@@ -129,20 +129,6 @@ class SavedResults:
             expected = f"at most {most:,}" if rows > most else f"at least {least:,}"
             expected = f"{least:,}" if least == most else expected
             raise self._mismatch(f"it has {rows:,} rows, not {expected}")
-
-    def _read(self, names: list[str]) -> Iterator[pa.Table]:
-        types = {name: _column_type(name) for name in names}
-        convert = csv.ConvertOptions(column_types=types, include_columns=names, null_values=["NA"])
-        try:
-            for batch in _batches(self.path, convert, self.record.command == "qtl"):
-                yield pa.Table.from_batches([batch])
-        except KeyError as error:
-            raise self._mismatch(f"it lacks one of the columns {', '.join(names)}") from error
-        except (pa.ArrowInvalid, OSError) as error:
-            raise InputError(
-                f"{self.path} cannot be read: it is damaged or cut short ({str(error)[:200]}). "
-                "Use the file as sqlr wrote it."
-            ) from error
 
     def _check_chunk(self, chunk: pa.Table, before: int) -> None:
         numbers = np.arange(before, before + len(chunk)) + 1
@@ -182,11 +168,31 @@ class SavedResults:
         )
 
 
-def _batches(
-    path: str, convert: csv.ConvertOptions, may_be_parquet: bool
-) -> Iterator[pa.RecordBatch]:
+def read_columns(path: str, names: list[str]) -> Iterator[pa.Table]:
+    types = {name: _column_type(name) for name in names}
+    convert = csv.ConvertOptions(column_types=types, include_columns=names, null_values=["NA"])
+    try:
+        yield from (pa.Table.from_batches([batch]) for batch in _batches(path, convert))
+    except KeyError as error:
+        raise InputError(
+            f"{path} does not match its run record: it lacks one of {', '.join(names)}. "
+            "Use the file as sqlr wrote it."
+        ) from error
+    except (pa.ArrowInvalid, OSError) as error:
+        raise InputError(
+            f"{path} cannot be read: it is damaged or cut short ({str(error)[:200]}). "
+            "Use the file as sqlr wrote it."
+        ) from error
+
+
+def _is_parquet(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def _batches(path: str, convert: csv.ConvertOptions) -> Iterator[pa.RecordBatch]:
     """A line must fit a block. After one that does not, the file is read on with larger blocks."""
-    if may_be_parquet and is_parquet(path):
+    if _is_parquet(path):
         from pyarrow import parquet
 
         yield from parquet.ParquetFile(path).iter_batches(columns=convert.include_columns)

@@ -68,6 +68,11 @@ def _reason(record: ScanRecord, bends: bool) -> tuple[str, bool]:
     arguments, span = record.arguments, record.span
     if span and len(span.chromosomes) == 1 and 0 < span.last - span.first <= _REGION:
         return "These variants are one region, where LD spreads a real signal to most.", False
+    if record.cohorts:
+        return (
+            "Either very many features have real effects, or cohorts overlap or are inflated.",
+            True,
+        )
     if arguments.keys() & {"kinship", "model", "loco_predictions"}:
         if bends and record.null_model.curve_factor:
             return (

@@ -138,7 +138,7 @@ def workspace(
 
 @contextlib.contextmanager
 def writing(
-    outs: list[str], spared: Iterable[str], with_records: bool = False
+    outs: list[str | None], spared: Iterable[str], with_records: bool = False
 ) -> Iterator[Workspace]:
     """The workspace of a command that knows its targets from the start."""
     with Claims(spared) as claims:

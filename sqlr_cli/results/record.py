@@ -146,6 +146,17 @@ class Shards(Part, frozen=True):
     seconds: float
 
 
+class CohortUse(Part, frozen=True):
+    """In a meta-analysis. Its `rows` were used, and the `notes` on its alleles count rows too."""
+
+    path: str
+    samples: int
+    rows: int
+    has_curves: bool
+    lost: dict[str, int]
+    notes: dict[str, int]
+
+
 class RunRecord(Part, frozen=True, kw_only=True):
     """What is known of one trait before any test."""
 
@@ -181,6 +192,7 @@ class TestedRecord(FitRecord, frozen=True, kw_only=True):
     rows: int | None = None
     shards: Shards | None = None
     genes: GeneCounts | None = None
+    cohorts: list[CohortUse] | None = None
 
 
 class ScanRecord(TestedRecord, frozen=True, kw_only=True):

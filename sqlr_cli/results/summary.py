@@ -11,6 +11,7 @@ from sqlr_cli.results.advice import CURVE_OF_A_TAG, advice, high_lambda
 from sqlr_cli.results.record import (
     FAR_FROM_NORMAL,
     Coding,
+    CohortUse,
     FeatureCounts,
     FitRecord,
     GeneCounts,
@@ -43,12 +44,14 @@ def summary(record: RunRecord) -> str:
 
 
 def summary_lines(record: RunRecord) -> Iterator[Line]:
-    yield from cohort_lines(record)
-    if isinstance(record, TestedRecord):
-        yield from _null_model(record)
+    if isinstance(record, TestedRecord) and record.cohorts:
+        yield from _under("Cohorts", (text for use in record.cohorts for text in _cohort(use)))
+    elif isinstance(record, TestedRecord):
+        yield from (*cohort_lines(record), *_null_model(record))
         yield from _genes(record, record.genes) if record.genes else ()
-    elif isinstance(record, FitRecord):
-        yield from _relatives_lines(record, ())
+    else:
+        yield from cohort_lines(record)
+        yield from _relatives_lines(record, ()) if isinstance(record, FitRecord) else ()
     match record:
         case ScanRecord():
             yield _feature_counts(record, record.features)
@@ -267,6 +270,14 @@ def _findings(record: ScanRecord) -> Iterator[Line]:
         f"at P <= {found.threshold:.2g}{rule}: {found.both:,} by both tests, "
         f"{found.sqlr_only:,} by SQLR only, {found.linear_only:,} by the {linear} only",
     )
+
+
+def _cohort(use: CohortUse) -> Iterator[str]:
+    used = f"{use.samples:,} samples, {use.rows:,} rows" + ", for the line alone" * (
+        not use.has_curves
+    )
+    yield f"{use.path}: {used}{lost_text(use.lost)}"
+    yield from [f"  {describe_losses(use.notes)}"] * bool(use.notes)
 
 
 def _genes(record: TestedRecord, genes: GeneCounts) -> Iterator[Line]:

@@ -24,8 +24,8 @@ class Rule:
             return float(f"{law.level(FAMILY_WISE):.3g}")
         if self.given == AUTO:
             return FAMILY_WISE / max(tested / _MOST_ALIKE, 1)
-        if isinstance(self.given, float):
-            return self.given
+        if isinstance(self.given, int | float):
+            return float(self.given)
         return _GENOME_WIDE if self.kind == "genotypes" else FAMILY_WISE / max(tested, 1)
 
     @property

@@ -41,13 +41,9 @@ def write_table(space: files.Workspace, out: str | None, table: pa.Table) -> Non
     _write_text(space, out, (table[at : at + _ROWS_AT_ONCE] for at in starts))
 
 
-def is_parquet(path: str | None) -> bool:
-    return str(path).lower().endswith(".parquet")
-
-
 def write_tables(space: files.Workspace, out: str | None, tables: Iterator[pa.Table]) -> None:
     """At least one, with the same columns, as text or Parquet."""
-    if out is None or files.is_stream(out) or not is_parquet(out):
+    if out is None or files.is_stream(out) or not out.lower().endswith(".parquet"):
         return _write_text(space, out, tables)
     from pyarrow import parquet
 

@@ -7,6 +7,7 @@ from scipy import stats
 
 from sqlr_cli.algebra import laws
 from sqlr_cli.algebra.laws import inflation, log_p_of_best, log_share_tail, rho
+from sqlr_cli.algebra.scores import doubled_ranks
 
 LEVELS = [
     ((1, 2), (0.6, 0.4)),
@@ -84,3 +85,14 @@ def test_a_p_value_does_not_depend_on_those_asked_for_before():
     one_by_one = [log_p_of_best(log_t[[i]], *law, np.array([90]))[0] for i in range(len(log_t))]
     laws._law.cache_clear()
     np.testing.assert_array_equal(one_by_one, log_p_of_best(log_t, *law, np.full(len(log_t), 90)))
+
+
+def test_ranks_are_scipys_also_for_values_that_differ_in_their_last_bits():
+    rng = np.random.default_rng(0)
+    for n in (7, 2048, 2049):
+        near = 1 + np.finfo(float).eps * rng.integers(0, 3000, n)
+        rows = np.array([rng.normal(size=n), near, -near, rng.integers(-1, 2, n), near * 1e-310])
+        assert np.array_equal(doubled_ranks(rows), 2 * stats.rankdata(rows, axis=1) - 2)
+        rows[:, ::3] = np.nan
+        expected = 2 * stats.rankdata(rows, axis=1, nan_policy="omit") - 2
+        assert np.array_equal(doubled_ranks(rows)[rows == rows], expected[rows == rows])

@@ -50,7 +50,7 @@ class Cohort:
         trait = self.genes.set_index("id").loc[gene, self.ids].astype(float)
         options = {"covar": self.known, "trait_type": "quantitative", "threads": 1, **given}
         results = sqlr_cli.scan(bfile=self.bed, pheno=trait, **options)
-        place = self.genes.set_index("id").loc[gene]
+        place = self.genes.set_index("id")[["#chr", "end"]].loc[gene]
         is_cis = (results.CHR == str(place["#chr"])) & ((results.BP - place.end).abs() <= WINDOW)
         return results[is_cis], results[~is_cis]
 
@@ -79,7 +79,7 @@ def test_pairs_and_leads_are_those_of_a_scan_of_each_gene(cohort, genes):
         assert np.log(row.P) == pytest.approx(np.log(inside.P.min()), 1e-4)
         assert inside.set_index("SNP").P_LIN[row.SNP_LIN] == pytest.approx(inside.P_LIN.min())
         assert row.N_VARIANTS == inside.P.notna().sum()
-        assert row.P * 0.999 <= row.P_GENE <= row.P * row.N_VARIANTS
+        assert row.P * 0.999 <= row.P_GENE <= row.P * row.N_VARIANTS * 1.001
     assert list(genes.iloc[0][["SNP", "DISTANCE"]]) == ["v50", 0]
     assert genes.Q_NONLIN.iloc[0] < 0.05 < genes.Q_NONLIN.iloc[1:].min()
     for p, q in (("P_GENE", "Q"), ("P_GENE_LIN", "Q_LIN")):

@@ -18,8 +18,8 @@ from sqlr_cli.association.qtl.gene_models import GeneModels, in_parts, test_pair
 from sqlr_cli.association.qtl.leads import Lead, Search, find_leads, with_line_alone
 from sqlr_cli.association.qtl.rough import depth_of
 from sqlr_cli.association.qtl.stretch import Outcome, Stretch
-from sqlr_cli.association.qtl.units import VARIANT_LABELS, GeneBlock, Variants, distances
-from sqlr_cli.readers.source import ROW
+from sqlr_cli.association.qtl.units import GeneBlock, Variants, distances
+from sqlr_cli.readers.source import ROW, VARIANT_LABELS
 from sqlr_cli.results.genes import OF_LEAD, PAIR_COLUMNS, PAIR_SCHEMA
 from sqlr_cli.results.record import GeneCounts
 from sqlr_cli.results.store import sort_key

@@ -10,10 +10,9 @@ import pyarrow as pa
 from sqlr_cli.algebra.view import SampleView
 from sqlr_cli.kernels.calls import take_samples, unpack
 from sqlr_cli.readers.chromosomes import Genome
-from sqlr_cli.readers.source import ROW, Batch, Encoding, Readable
+from sqlr_cli.readers.source import ROW, VARIANT_LABELS, Batch, Encoding, Readable
 from sqlr_cli.readers.tabular.places import LAST_POSITION
 
-VARIANT_LABELS = ("CHR", "BP", "SNP", "A1", "A2")
 _CONTIG_BITS = 40
 
 

@@ -51,9 +51,10 @@ class Frame:
 
         It is at least 1, and is 1 where many bear on it and chance explains the excess.
         """
-        squares, weights = project_off(self.units, residuals) ** 2 / self._free, self.units**2
-        squares /= np.maximum(squares.mean(axis=1, keepdims=True), 1e-300)
-        ratios, n = weights @ squares.T, weights.shape[1]
+        squares, n = project_off(self.units, residuals), self.units.shape[1]
+        weights = np.vstack([self.units**2, np.full(n, 1 / n)]) / self._free
+        sums = weights @ np.square(squares, out=squares).T
+        ratios = sums[:-1] / np.maximum(sums[-1], 1e-300)
         chance = np.sqrt(2 * np.maximum(1 / self._bearing - 1 / n, 1e-9))
         return np.where(ratios > 1 + _LIKELY * chance * ~self.rests_on_few, ratios, 1.0)
 

@@ -92,7 +92,7 @@ class QuickModels:
 
     def _frames(
         self, rows: np.ndarray, is_linear: bool = False
-    ) -> Iterator[tuple[np.ndarray, Frame]]:
+    ) -> Iterator[tuple[np.ndarray | slice, Frame]]:
         """Each with the numbers of the rows that it serves."""
         setting, lines = self.setting, self._levels.lines
         basis, columns, correlation = (
@@ -101,15 +101,14 @@ class QuickModels:
             else (setting.sqlr_basis, setting.sieve.columns, self._of_sieve)
         )
         if correlation is None:
-            yield np.arange(len(rows)), Frame(basis, columns, lines)
+            yield slice(None), Frame(basis, columns, lines)
             return
         for own, whitening in correlation.divided(rows):
             yield own, Frame(basis, correlation.columns, lines, whitening, correlation.df_share)
 
-    def linear(self, values: np.ndarray) -> Statistics:
-        """The F-test of the values as given. `SLOPES` are [line, row], for a unit of each line."""
-        y, lines = standardise(values), self._levels.lines
-        sd = np.ptp(values, axis=1) / np.ptp(y, axis=1)
+    def linear(self, y: np.ndarray, sd: np.ndarray) -> Statistics:
+        """The F-test of standardised values. `SLOPES` are [line, row], for a unit of each line."""
+        lines = self._levels.lines
         (f, log_p, se), slopes = np.empty((3, len(y))), np.full((min(lines, 2), len(y)), np.nan)
         for own, frame in self._frames(y, is_linear=True):
             fit = frame.fit(frame.adjusted(y[own]))
@@ -124,7 +123,7 @@ class QuickModels:
         ranks = doubled_ranks(values)
         scaled = standardise(values) if is_raw else score_of_doubled_rank(n)[ranks]
         # The ranks' sum of squares falls by a third of t^3 - t for a tie of t.
-        cubes = n**3 - 3 * np.sum((ranks - (n - 1.0)) ** 2, axis=1)
+        cubes = n**3 - 3 * (np.einsum("ij,ij->i", ranks, ranks) - n * (n - 1.0) ** 2)
         is_tied = cubes - n > max(_TIED_SHARE * n, _LEAST_TIED) ** 3
         names = ("LR", "DF", "LOG_P", "LOG_P_NONLIN", IN_DOUBT)
         found = np.empty((len(names) + len(self.setting.sieve.columns) + 1, len(values)))
@@ -189,7 +188,7 @@ class QuickModels:
         for own, frame in self._frames(values):
             known = np.vstack([frame.design.basis, frame.units[: frame.lines]])
             scores = _scored(known, project_off(known, frame.design.weigh(values[own])))
-            table[:, own] = self._guarded(frame, scores, np.ones(len(own), bool))[0].table
+            table[:, own] = self._guarded(frame, scores, np.ones(len(scores), bool))[0].table
         return Fit(table)
 
     def _has_long_tail(self, frame: Frame, fit: Fit, residuals: np.ndarray) -> np.ndarray:

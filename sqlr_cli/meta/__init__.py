@@ -1,0 +1,1 @@
+"""Combining cohorts from their result files."""

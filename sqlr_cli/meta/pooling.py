@@ -1,0 +1,126 @@
+"""One feature's evidence from several cohorts.
+
+The linear columns are weighted by their inverse variances. SQLR's scores are added up with weights
+that no trait affects, so they stay standard normal under the null.
+"""
+
+import numpy as np
+import pyarrow as pa
+from scipy import special
+
+from sqlr_cli.algebra.design import Fit
+from sqlr_cli.algebra.genotype_sieve import Statistics
+from sqlr_cli.algebra.laws import log_share_tail
+from sqlr_cli.algebra.levels import (
+    CHI_SQUARE_NU,
+    CONTINUOUS,
+    GENOTYPE,
+    Levels,
+    best_level,
+    log_p_curved,
+)
+from sqlr_cli.results.columns import SCORES
+from sqlr_cli.results.store import KEY, sort_key
+
+
+class Pool:
+    """Rows, each of a `feature` from 0, whose slopes are to be multiplied by their `signs`."""
+
+    def __init__(self, rows: pa.Table, feature: np.ndarray, signs: np.ndarray) -> None:
+        self._rows, self._feature, self._signs = rows, feature, signs
+        self._size = int(feature.max()) + 1
+
+    def _column(self, name: str) -> np.ndarray:
+        return self._rows[name].to_numpy().astype(float)
+
+    def _sum(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self._feature, np.nan_to_num(values), self._size)
+
+    def _weighted(self, values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the total weight, over the rows that have both; NaN without any."""
+        total = self._sum(weights * (values == values))
+        total[total <= 0] = np.nan
+        return self._sum(weights * values) / total, total
+
+    def _pooled(self, scores: np.ndarray, information: np.ndarray) -> np.ndarray:
+        roots = np.sqrt(np.where(information > 0, information, np.nan))
+        effect, total = self._weighted(scores / roots, information)
+        return effect * np.sqrt(total)
+
+    def statistics(self, is_of_variants: bool) -> Statistics:
+        counts = {name: self._sum(self._column(name)) for name in ("N", "N_CASES")}
+        own = self._of_variants() if is_of_variants else self._of_values()
+        return counts | self._linear() | own | {"STATUS": np.zeros(self._size, np.int8)}
+
+    def _linear(self) -> Statistics:
+        slopes, weights = self._column("BETA_LIN") * self._signs, self._column("SE_LIN") ** -2
+        (slope, total), cohorts = self._weighted(slopes, weights), np.bincount(self._feature)
+        spread, df = self._sum(weights * (slopes - slope[self._feature]) ** 2), cohorts - 1
+        return {
+            "BETA_LIN": slope,
+            "SE_LIN": total**-0.5,
+            "F_LIN": slope**2 * total,
+            "LOG_P_LIN": np.log(2) + special.log_ndtr(-np.abs(slope) * np.sqrt(total)),
+            "COHORTS": cohorts,
+            "LOG_P_HET": log_share_tail(spread / CHI_SQUARE_NU, df, CHI_SQUARE_NU + df),
+            "I2_HET": np.where(df > 0, 1 - df / np.maximum(spread, np.maximum(df, 1)), np.nan),
+        }
+
+    def _effective_samples(self) -> np.ndarray:
+        n = self._column("N")
+        share = self._column("N_CASES") / n
+        return n * np.nan_to_num(4 * share * (1 - share), nan=1)
+
+    def _of_values(self) -> Statistics:
+        n = self._effective_samples()
+        scores = np.array([self._pooled(self._column(name), n) for name in SCORES])
+        return _tests(scores, scores, CONTINUOUS)
+
+    def _of_variants(self) -> Statistics:
+        n, het, hom, frequency = map(self._column, ("N", "N_HET", "N_HOM", "EAF"))
+        hom = np.where(self._signs > 0, hom, n - het - hom)
+        frequency = 0.5 + self._signs * (frequency - 0.5)
+        departure, total = self._weighted(self._column("BETA_DOM"), self._column("SE_DOM") ** -2)
+        return self._genotype_tests(het / n, hom / n) | {
+            "EAF": self._weighted(frequency, n)[0],
+            "N_HET": self._sum(het),
+            "N_HOM": self._sum(hom),
+            "BETA_DOM": departure,
+            "SE_DOM": total**-0.5,
+        }
+
+    def _genotype_tests(self, het: np.ndarray, hom: np.ndarray) -> Statistics:
+        """The scores of the allele and of the heterozygote add up, with their information.
+
+        A cohort's line holds as much of the heterozygote's effect as goes `along` with its allele,
+        which depends on the frequency. Its curve holds the rest.
+        """
+        n, mean = self._effective_samples(), het + 2 * hom
+        variance = np.maximum(het + 4 * hom - mean**2, 0.1 / self._column("N"))
+        along, curve = het * (1 - mean) / variance, self._column("Z_CURVE")
+        of_line = n * variance
+        of_curve = n * np.maximum(het * (1 - het) - along**2 * variance, 0) * (curve == curve)
+        line = np.sqrt(of_line) * self._column("Z_LINE") * self._signs
+        total, within = self._sum(of_line), self._sum(of_curve)
+        # P_NONLIN must not take slopes that differ between cohorts for a curve.
+        curves = self._pooled(self._column("Z_NONLIN"), of_curve)
+        apart = along - (self._sum(along * of_line) / total)[self._feature]
+        information = np.where(within > 0, within + self._sum(apart**2 * of_line), np.nan)
+        second = self._sum(apart * line) + self._sum(np.sqrt(of_curve) * curve)
+        scores = np.array([self._sum(line) / np.sqrt(total), second / np.sqrt(information)])
+        return _tests(scores, np.array([scores[0], curves]), GENOTYPE)
+
+
+def _tests(scores: np.ndarray, curves: np.ndarray, levels: Levels) -> Statistics:
+    best = best_level(_as_fit(scores), levels)
+    return dict(zip(SCORES, curves)) | {
+        KEY: sort_key(best.log_p),
+        "LR": CHI_SQUARE_NU * best.share,
+        "DF": best.df,
+        "LOG_P_NONLIN": log_p_curved(_as_fit(curves), levels),
+    }
+
+
+def _as_fit(scores: np.ndarray) -> Fit:
+    rest = np.outer([CHI_SQUARE_NU, CHI_SQUARE_NU, 1], np.ones(scores.shape[1]))
+    return Fit(np.vstack([~np.isnan(scores), np.nan_to_num(scores), rest]))
