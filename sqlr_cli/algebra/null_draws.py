@@ -25,9 +25,12 @@ def usual_draws(samples: int) -> int:
 
 
 class Laws(NamedTuple):
+    """In a share of the draws, the best variant is one that `bends`, and so has a P_NONLIN."""
+
     sqlr: LawOfBest
     linear: LawOfBest
     nonlinear: LawOfBest
+    bends: float
 
 
 class NullDraws:
@@ -51,7 +54,8 @@ class NullDraws:
         line, both, curve, lone = (self._tables[kind][steps[kind]] for kind in range(len(steps)))
         linear = np.minimum(lone, self._tables[LONE_LINE][steps[LINE]])
         best = np.minimum(np.minimum(line, both), lone)
-        return Laws(*(LawOfBest(drawn, tests) for drawn in (best, linear, curve)))
+        sqlr, of_line, of_curve = (LawOfBest(drawn, tests) for drawn in (best, linear, curve))
+        return Laws(sqlr, of_line, of_curve, max(float(np.mean(best < lone)), 1 / tests))
 
 
 def drawn_residuals(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from sqlr_cli.algebra.law_of_best import independent_copies
+from sqlr_cli.algebra.law_of_best import LawOfBest, independent_copies
 from sqlr_cli.algebra.null_draws import Laws, NullDraws, usual_draws
 from sqlr_cli.algebra.status import Status
 from sqlr_cli.association.fitters import TraitModel
@@ -141,7 +141,8 @@ def _row(
 def _of_window(laws: Laws, least: Sequence[float], found: list[_Best]) -> dict[str, np.ndarray]:
     """A gene's own p-values stand where a scan's rows have theirs, since it is ranked by them."""
     scores = np.concatenate([own.outcome.sqlr.scores for own in found]).astype(float)
-    log_p = (law.log_p(x, independent_copies(scores, x)) for law, x in zip(laws, least))
+    copies = np.array([independent_copies(scores, x) for x in least]) / [1, 1, laws.bends]
+    log_p = map(LawOfBest.log_p, laws[:3], least, copies)
     return dict(zip(OF_LEAD, sort_key(np.array([*log_p])[:, None])))
 
 
