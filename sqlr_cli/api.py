@@ -1,16 +1,26 @@
 """The commands as Python functions. Numerical libraries load on the first call."""
 
+import contextlib
 import difflib
 import functools
 import inspect
+import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 from sqlr_cli.options.kinds import Group
-from sqlr_cli.options.requests import FitRequest, QtlRequest, ScanRequest, ScreenRequest
+from sqlr_cli.options.requests import (
+    FitRequest,
+    LociRequest,
+    MetaRequest,
+    QtlRequest,
+    ScanRequest,
+    ScreenRequest,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
     from sqlr_cli.commands.delivery import Delivered
     from sqlr_cli.results.record import RunRecord
@@ -18,34 +28,48 @@ if TYPE_CHECKING:
 Keywords = ParamSpec("Keywords")
 Request = TypeVar("Request", bound=Group)
 Returned = TypeVar("Returned")
+Subject = TypeVar("Subject")
+Path = str | os.PathLike[str]
 
 
-def _with_keywords_of(
-    kind: Callable[Keywords, Request],
-) -> Callable[[Callable[[Request], Returned]], Callable[Keywords, Returned]]:
-    """Give a function of a request that request's keywords, for type checkers and for help()."""
+def _command(kind: Callable[..., Group], run: Callable[..., Returned]) -> Callable[..., Returned]:
+    """`run` with its last parameter, a request of this `kind`, given as keywords."""
     keywords = {
         o.name: inspect.Parameter(
             o.name, inspect.Parameter.KEYWORD_ONLY, default=o.default, annotation=o.annotation
         )
         for o in cast(type[Group], kind).options()
     }
+    *leading, _ = (signature := inspect.signature(run)).parameters.values()
+    signature = signature.replace(parameters=[*leading, *keywords.values()])
 
-    def decorate(run: Callable[[Request], Returned]) -> Callable[Keywords, Returned]:
-        @functools.wraps(run)
-        def command(*arguments: Keywords.args, **given: Keywords.kwargs) -> Returned:
-            for name in given.keys() - keywords:
-                close = difflib.get_close_matches(name, keywords, 1)
-                hint = "".join(f" Did you mean '{option}'?" for option in close)
-                raise TypeError(f"There is no option '{name}'.{hint}")
-            return run(kind(*arguments, **given))
+    @functools.wraps(run)
+    def command(*arguments: object, **given: object) -> Returned:
+        for name in given.keys() - signature.parameters.keys():
+            close = difflib.get_close_matches(name, keywords, 1)
+            hint = "".join(f" Did you mean '{option}'?" for option in close)
+            raise TypeError(f"There is no option '{name}'.{hint}")
+        bound = signature.bind(*arguments, **given)
+        return run(*bound.args, kind(**bound.kwargs))
 
-        signature = inspect.signature(run).replace(parameters=list(keywords.values()))
-        cast(Any, command).__signature__ = signature
-        command.__annotations__ = {name: keyword.annotation for name, keyword in keywords.items()}
-        return command
+    cast(Any, command).__signature__ = signature
+    command.__annotations__ = {name: own.annotation for name, own in signature.parameters.items()}
+    return command
 
-    return decorate
+
+def _with_keywords_of(
+    kind: Callable[Keywords, Request],
+) -> Callable[[Callable[[Request], Returned]], Callable[Keywords, Returned]]:
+    """Give a function of a request that request's keywords, for type checkers and for help()."""
+    return functools.partial(_command, kind)
+
+
+def _with_results_and_keywords_of(
+    kind: Callable[Keywords, Request],
+) -> Callable[
+    [Callable[[Subject, Request], Returned]], Callable[Concatenate[Subject, Keywords], Returned]
+]:
+    return functools.partial(_command, kind)
 
 
 @_with_keywords_of(ScanRequest)
@@ -99,6 +123,55 @@ def fit(request: FitRequest) -> "pd.DataFrame":
 
     records = run_fit(request)
     return _with_records(pd.DataFrame(map(described, records)), records)
+
+
+@_with_results_and_keywords_of(LociRequest)
+def loci(results: "Path | pd.DataFrame", request: LociRequest) -> "pd.DataFrame":
+    """Return a row for each independent signal behind the hits of `scan` or `qtl`.
+
+    `results` is their file or their DataFrame. Inputs that were held in memory must be given again.
+    """
+    from sqlr_cli.commands.frames import as_file
+    from sqlr_cli.commands.loci import run_loci
+
+    with as_file(results, "results") as path:
+        return _as_frame([run_loci(path, request)])
+
+
+@_with_results_and_keywords_of(MetaRequest)
+def meta(results: "Sequence[Path | pd.DataFrame]", request: MetaRequest) -> "pd.DataFrame":
+    """Combine a list of cohorts' scans, files or DataFrames, and return the ranked results."""
+    from sqlr_cli.commands.frames import as_file
+    from sqlr_cli.commands.meta import run_meta
+
+    given = results if isinstance(results, list | tuple) else [results]
+    with contextlib.ExitStack() as stack:
+        paths = [stack.enter_context(as_file(x, f"cohort-{i}")) for i, x in enumerate(given, 1)]
+        return _as_frame([run_meta(paths, request, in_memory=True)])
+
+
+def report(
+    results: "Path | pd.DataFrame",
+    *,
+    out: Path,
+    figures: Path | None = None,
+    show: str | Sequence[str] = (),
+) -> None:
+    """Write the page of `sqlr report`, from a results file or the DataFrame of any command."""
+    from sqlr_cli.commands.frames import as_file
+    from sqlr_cli.commands.report import write_report
+
+    with as_file(results, "results") as path:
+        write_report(path, os.fspath(out), None if figures is None else os.fspath(figures), show)
+
+
+def figure(results: "Path | pd.DataFrame", name: str) -> "Figure":
+    """One of the report's figures: a top hit's by its name, or one such as `manhattan` or `qq`."""
+    from sqlr_cli.commands.frames import as_file
+    from sqlr_cli.commands.report import named_figure
+
+    with as_file(results, "results") as path:
+        return named_figure(path, name)
 
 
 class _Uncopied:

@@ -11,6 +11,8 @@ from validation import (
     counts,
     false_hits,
     known,
+    loci,
+    meta,
     missed_hits,
     outcomes,
     paper,
@@ -21,6 +23,7 @@ from validation import (
     screening,
     sets,
     sweep,
+    thresholds,
     whole_genome,
 )
 from validation.findings import Skipped
@@ -28,6 +31,8 @@ from validation.findings import Skipped
 MODULES = [
     agreement,
     known,
+    loci,
+    meta,
     power,
     qtl,
     calibration,
@@ -35,6 +40,7 @@ MODULES = [
     missed_hits,
     counts,
     sweep,
+    thresholds,
     outcomes,
     paper,
     sets,

@@ -1,7 +1,7 @@
 """The dense sieve of each kind of feature: its columns, line first, and their levels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,6 +57,9 @@ class Sieve:
     fill: Callable[[np.ndarray, np.ndarray], None]
     is_genotype: bool
     imputes: bool = False  # a missing value takes each column's mean, and drops no sample
+
+    def imputing(self, imputes: bool = True) -> "Sieve":
+        return replace(self, imputes=imputes)
 
     def columns(self, values: np.ndarray) -> Columns:
         values = np.ascontiguousarray(values, float)

@@ -170,6 +170,10 @@ def _curve(
     columns = np.array([standardise(centres[cells]), *(_means(cell, c)[cells] for c in curves)])
     columns -= np.average(columns, 1, sizes, keepdims=True)
     weighted = columns * sizes
-    effects = np.linalg.lstsq(weighted @ columns.T, weighted @ _means(cell, y)[cells], _FAINT)
-    points = zip(centres[cells].tolist(), (effects[0] @ columns).tolist())
-    return [{"x": centre, "fitted": fitted} for centre, fitted in points]
+    solved, means = np.linalg.lstsq(weighted @ columns.T, columns, _FAINT)[0], _means(cell, y)
+    fitted = weighted @ means[cells] @ solved
+    # The exact spread would tell of single samples, as in the groups.
+    spread = float(f"{np.std(y - means[cell], ddof=min(len(cells), len(y) - 1)):.2g}")
+    errors = spread * np.sqrt(1 / len(y) + np.maximum(np.sum(columns * solved, axis=0), 0))
+    points = np.column_stack([centres[cells], fitted, errors]).tolist()
+    return [dict(zip(("x", "fitted", "se"), point)) for point in points]

@@ -1,6 +1,5 @@
 """`--threshold auto`: the least p-value that the features give each of some null traits."""
 
-import dataclasses
 import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -26,7 +25,7 @@ from sqlr_cli.readers.source import Batch, Encoding
 _LEAST_DRAWS, _PRODUCTS = 1000, 4e10
 _NO_RANK = 1e-8
 _AT_ONCE = 128
-_SIEVE = dataclasses.replace(CONTINUOUS_SIEVE, imputes=True)
+_SIEVE = CONTINUOUS_SIEVE.imputing()
 
 
 def affordable_draws(values: int, is_genotype: bool) -> int:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -81,6 +82,25 @@ class Fitter:
     hidden: Covariate | None = None
     depth: Covariate | None = None
     is_quick: bool = False
+
+    def model_name(self, chromosome: str) -> str:
+        if self.adjustment.by_chromosome:
+            return self.adjustment.model_name(chromosome)
+        return chromosome if self.genome.is_sex_linked(chromosome) else MAIN
+
+    def common_name(self, names: Iterable[str]) -> str:
+        """Of the models for features tested together: Y's, X's or SHALLOW, or else their own.
+
+        Several autosomes get the main ones, which leave no chromosome out.
+        """
+        distinct = set(names)
+        if special := [n for n in distinct if n == SHALLOW or self.genome.is_sex_linked(n)]:
+            return max(special)
+        return distinct.pop() if len(distinct) == 1 else MAIN
+
+    def beside(self, main: ModelSummary) -> "Fitter":
+        """With what the chromosomes' models take from the main one."""
+        return dataclasses.replace(self, adjustment=self.adjustment.beside(main))
 
     def context(self, name: str) -> Context:
         if name == SHALLOW and self.depth:

@@ -1,6 +1,5 @@
 """SQLR and the linear test for a batch of features, against one null model."""
 
-import dataclasses
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -67,8 +66,7 @@ class Scanner:
     ) -> None:
         self.model, self.view, self.line_only, self.by_columns = model, view, line_only, by_columns
         self.dosage_sieve, self.continuous_sieve = (
-            dataclasses.replace(sieve, imputes=model.is_whitened)
-            for sieve in (DOSAGE_SIEVE, CONTINUOUS_SIEVE)
+            sieve.imputing(model.is_whitened) for sieve in (DOSAGE_SIEVE, CONTINUOUS_SIEVE)
         )
 
     @property

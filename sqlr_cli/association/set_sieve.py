@@ -26,7 +26,7 @@ _ALL_PAIRS = 10  # with up to this many components, all their products are a lev
 _MULTIPLIED = 6  # with more, those of the leading ones
 _MAX_COLUMNS = 500  # of lines, and of curves; a larger set gives its leading components
 _STATISTICS = ("LR", "DF", "LOG_P", "LOG_P_NONLIN", "F_LIN", "LOG_P_LIN")
-_DOSAGES, _VALUES = (dataclasses.replace(s, imputes=True) for s in (DOSAGE_SIEVE, CONTINUOUS_SIEVE))
+_DOSAGES, _VALUES = DOSAGE_SIEVE.imputing(), CONTINUOUS_SIEVE.imputing()
 
 
 class Members(NamedTuple):

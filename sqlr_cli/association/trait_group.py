@@ -1,6 +1,5 @@
 """Traits that have the same samples and covariates, and so share the work on each batch."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -39,17 +38,14 @@ class TraitGroup:
         self, fitters: dict[int, Fitter], chromosomes: set[str], sums: bool, takes_turns: bool
     ) -> None:
         self.fitters, self._sums = fitters, sums
-        self._sex_linked = list(filter(self._first.genome.is_sex_linked, chromosomes))
+        self._has_sex_linked = any(map(self._first.genome.is_sex_linked, chromosomes))
         self.by_chromosome, self.takes_turns = self._first.adjustment.by_chromosome, takes_turns
         self._models = {MAIN: (main := self._fit(MAIN))}
         self.summaries = {trait: model.summary for trait, model in main.by_trait.items()}
         self.counted = {trait: list(model.counted) for trait, model in main.by_trait.items()}
         if self.by_chromosome:
             self._models = {}  # few features need them
-            self.fitters = {
-                trait: dataclasses.replace(f, adjustment=f.adjustment.beside(self.summaries[trait]))
-                for trait, f in fitters.items()
-            }
+            self.fitters = {trait: f.beside(self.summaries[trait]) for trait, f in fitters.items()}
 
     @property
     def _first(self) -> Fitter:
@@ -89,15 +85,13 @@ class TraitGroup:
         """The name of each feature's models."""
         if IS_SHALLOW in batch.labels.column_names:
             return np.where(batch.labels[IS_SHALLOW].to_numpy(), SHALLOW, MAIN)
-        if not self._sex_linked and not self.by_chromosome:
+        if not self._has_sex_linked and not self.by_chromosome:
             return np.full(len(batch), MAIN)
         return self.names_of(batch.labels["CHR"])
 
     def names_of(self, chromosomes: pa.ChunkedArray) -> np.ndarray:
         names, codes = self._first.genome.canonical_column(chromosomes)
-        if self.by_chromosome:
-            return np.array([*map(self._first.adjustment.model_name, names.tolist())], str)[codes]
-        return np.where(np.isin(names, self._sex_linked), names, MAIN)[codes]
+        return np.array([*map(self._first.model_name, names.tolist())], str)[codes]
 
     def parts(self, batch: Batch) -> Iterator[tuple[str, Batch]]:
         """A batch, divided by the name of its models."""
@@ -106,14 +100,7 @@ class TraitGroup:
             yield name, batch.take(np.flatnonzero(names == name))
 
     def common_name(self, names: Iterable[str]) -> str:
-        """Of the models for features tested together: Y's, X's or SHALLOW, or else their own.
-
-        Several autosomes get the main ones, which leave no chromosome out.
-        """
-        distinct = set(names)
-        if special := distinct & {*self._sex_linked, SHALLOW}:
-            return max(special)
-        return distinct.pop() if len(distinct) == 1 else MAIN
+        return self._first.common_name(names)
 
 
 def grouped(fitters: Sequence[Fitter], most: int) -> list[dict[int, Fitter]]:

@@ -8,6 +8,7 @@ from sqlr_cli import __version__
 from sqlr_cli.cli import options, process, sharing
 from sqlr_cli.options.requests import (
     FitRequest,
+    LociRequest,
     MergeRequest,
     MetaRequest,
     QtlRequest,
@@ -113,6 +114,23 @@ def merge(parts: tuple[str, ...], out: str | None, **given: Any) -> None:
         from sqlr_cli.commands.shards import run_merge
 
         _summarise([run_merge(parts, "-" if out is None else out, request.threads)])
+
+
+@sqlr.command(cls=options.Command, params=[sharing.RESULTS, *options.of(LociRequest)])
+def loci(results: str, out: str | None, **given: Any) -> None:
+    """Find the independent signals behind the hits, and say which are truly not additive.
+
+    It reads the inputs that the run record names, unless options name them anew.
+
+    \b
+    Example:
+      sqlr loci hdl.tsv --genes genes.gtf.gz --out hdl.loci.tsv
+    """
+    with process.reporting(given["quiet"]):
+        request = LociRequest(**given, out="-" if out is None else out)
+        from sqlr_cli.commands.loci import run_loci
+
+        _summarise([run_loci(results, request)])
 
 
 @sqlr.command(cls=options.Command, params=[_COHORTS, *options.of(MetaRequest)])

@@ -10,7 +10,7 @@ from sqlr_cli.options.running import Output, Quiet
 _output = functools.partial(options.Grouped, "Output")
 _metadata = functools.partial(options.Grouped, "Metadata (ssf)")
 
-_RESULTS = click.Argument(["results"])
+RESULTS = click.Argument(["results"])
 _REPORT = [
     _output("--out", "FILE", "The page; - is standard output.", required=True),
     _output("--figures", "FOLDER", "Also save each figure here, as PNG and SVG."),
@@ -26,9 +26,9 @@ _EXPORT = [
 ]
 
 
-@click.command(cls=options.Command, params=[_RESULTS, *_REPORT, *options.of(Quiet)])
+@click.command(cls=options.Command, params=[RESULTS, *_REPORT, *options.of(Quiet)])
 def report(results: str, out: str, figures: str | None, show: str | None, quiet: bool) -> None:
-    """Show a scan, a screen or QTLs on one page that opens offline.
+    """Show the results of any command on one page that opens offline.
 
     It reads RESULTS and the run record beside it, RESULTS.json.
 
@@ -39,15 +39,13 @@ def report(results: str, out: str, figures: str | None, show: str | None, quiet:
     with process.reporting(quiet):
         from sqlr_cli.commands.report import write_report
 
-        count = write_report(
-            results, out, figures, [x.strip() for x in show.split(",")] if show else ()
-        )
+        count = write_report(results, out, figures, show or ())
         process.log.info(
             f"Wrote {out}" + f", and {count} figures to {figures}" * bool(figures) + "."
         )
 
 
-@click.command(cls=options.Command, params=[_RESULTS, *_EXPORT, *options.of(Quiet)])
+@click.command(cls=options.Command, params=[RESULTS, *_EXPORT, *options.of(Quiet)])
 def export(
     results: str,
     format: str,

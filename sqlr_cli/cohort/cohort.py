@@ -81,8 +81,10 @@ class Cohort:
         return len(self) >= self.columns + _SPARE_SAMPLES and np.ptp(self.trait.values) > 0
 
     def with_values(self, values: np.ndarray) -> "Cohort":
-        """Of another trait, which may lack some."""
-        other = dataclasses.replace(self, trait=dataclasses.replace(self.trait, values=values))
+        """Of another, quantitative trait, which may lack some."""
+        other = dataclasses.replace(
+            self, trait=dataclasses.replace(self.trait, values=values, is_binary=False)
+        )
         vars(other)["basis"] = self.basis
         return other
 

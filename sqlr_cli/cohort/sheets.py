@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sqlr_cli.messages.errors import InputError
-from sqlr_cli.messages.wording import listing
+from sqlr_cli.messages.wording import STAND_IN, listing
 from sqlr_cli.options.inputs import Phenotypes
 from sqlr_cli.readers.foreign import naming_format
 from sqlr_cli.readers.genotypes.plink_text import PEDIGREE_COLUMNS
@@ -81,7 +81,7 @@ def sheet_of(matrix: Source) -> Sheet:
     people = matrix.samples
     if others := matrix.unmatched:
         people = Samples(people.origin, pa.concat_arrays([people.ids, others.ids]))
-    lines, name = np.arange(len(people)), "--expr"
+    lines, name = np.arange(len(people)), STAND_IN
     columns = {name: pa.array(np.argsort(people.id_order)).cast(pa.string())}
     table = Table(people, [name], columns, lines, matrix.format, types={name: MEASURED})
     return Sheet(table, table, [name], [])

@@ -12,8 +12,8 @@ import pyarrow as pa
 from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.messages.wording import describe_losses
+from sqlr_cli.pages.reading import SavedResults, SavedTable
 from sqlr_cli.readers.opened import watching
-from sqlr_cli.report.reading import SavedResults
 from sqlr_cli.results import files, tsv
 from sqlr_cli.sumstats import ssf
 from sqlr_cli.sumstats.ldsc import ldsc_tables
@@ -23,6 +23,7 @@ log = logging.getLogger("sqlr")
 _OTHERS = {
     "screen": "a screen",
     "qtl": "QTLs",
+    "loci": "loci",
     "matrix": "a scan of a matrix",
     "sets": "a scan of sets",
 }
@@ -65,7 +66,7 @@ def export_ssf(path: str, out: str, submission: ssf.Submission) -> None:
 
 
 def _exportable(path: str) -> SavedResults:
-    results = SavedResults(path)
+    results = SavedResults(SavedTable(path))
     if held := _OTHERS.get(results.record.command) or _OTHERS.get(results.kind):
         raise InputError(f"{path} holds {held}. Only a scan of single variants can be exported.")
     if results.is_cut:

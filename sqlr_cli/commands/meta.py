@@ -7,12 +7,12 @@ import os
 from collections.abc import Sequence
 
 import sqlr_cli
+from sqlr_cli.combining.parts import Combined, combine
+from sqlr_cli.combining.reading import CohortFile
 from sqlr_cli.commands.delivery import Delivered, Delivery, Stored
 from sqlr_cli.execution.resources import allotted_cpus, limited_to
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.messages.wording import listing
-from sqlr_cli.meta.combining import Combined, combine
-from sqlr_cli.meta.reading import CohortFile
 from sqlr_cli.models.description import META, ModelSummary
 from sqlr_cli.options.requests import MetaRequest
 from sqlr_cli.readers.chromosomes import Genome

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 SMALLEST_P = 1e-300  # p-values stop here, and their logs carry on
+STAND_IN = "--expr"  # the name of the trait that stands for each gene
 BENT_BELOW = 0.01  # the P_NONLIN for which a hit's shape is named as a curve
 
 
@@ -30,11 +31,12 @@ def is_variant(row: Mapping[str, object]) -> bool:
 
 
 def is_pair(row: Mapping[str, object]) -> bool:
-    """Of a gene and a variant."""
-    return row.keys() >= {"FEATURE", "CHR", "BP", "SNP", "A1", "A2", "DISTANCE"}
+    """Of a gene, or a set, and a variant."""
+    has_variant = row.keys() >= {"CHR", "BP", "SNP", "A1", "A2"}
+    return has_variant and not is_variant(row) and bool(row.keys() & {"DISTANCE", "LOCUS"})
 
 
 def hit_name(row: Mapping[str, object]) -> str:
     if is_pair(row):
-        return f"{row['FEATURE']}, {row['SNP']} ({row['CHR']}:{row['BP']})"
+        return f"{feature_name(row)}, {row['SNP']} ({row['CHR']}:{row['BP']})"
     return feature_name(row) + (f" ({row['CHR']}:{row['BP']})" if is_variant(row) else "")

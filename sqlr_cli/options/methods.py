@@ -98,3 +98,10 @@ class Combining(Group):
     heading = "Test"
     threshold: Number[float | None] = Number("P", "What is significant.", 1e-300, 1)
     chr_set: Count[int | None] = Count("N", "The species' autosomes. Default: 22.", 1)
+
+
+@dataclass(kw_only=True, eq=False)
+class Refining(Group):
+    heading = "Loci"
+    genes: File = File("FILE", "Name the nearest gene from this GTF, GFF or BED.")
+    window: Count[int] = Count("BP", "Read so far beyond the hits.", 0, 10**8, default=250_000)

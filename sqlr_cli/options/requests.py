@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.options.inputs import Inputs
 from sqlr_cli.options.kinds import AUTO, IN_MEMORY, flag
-from sqlr_cli.options.methods import LOCO, Combining, Method, Screening, Training, Windows
+from sqlr_cli.options.methods import LOCO, Combining, Method, Refining, Screening, Training, Windows
 from sqlr_cli.options.running import (
     Cluster,
     ModelOutput,
@@ -117,3 +117,14 @@ class MergeRequest(Running, Output):
 @dataclass(kw_only=True, eq=False)
 class MetaRequest(Combining, Running, ScanOutput):
     pass
+
+
+@dataclass(kw_only=True, eq=False)
+class LociRequest(Refining, Running, Output, Inputs, Method):
+    """Its inputs replace those of the run record, so they are checked together with those."""
+
+    withheld = frozenset({"predictor", "period", "given_others", "seed"})
+
+    def __post_init__(self) -> None:
+        if self.threshold == AUTO:
+            raise InputError("Give --threshold auto to the scan. sqlr loci then takes its level.")

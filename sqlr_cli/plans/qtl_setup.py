@@ -13,7 +13,7 @@ from sqlr_cli.association.observed import thresholds_of
 from sqlr_cli.association.qtl.cis import CisTest
 from sqlr_cli.association.qtl.common import Setting
 from sqlr_cli.association.qtl.trans import TransTest
-from sqlr_cli.association.qtl.units import Contigs, GeneBlock
+from sqlr_cli.association.qtl.units import GeneBlock
 from sqlr_cli.cohort.genes import Genes, find_genes
 from sqlr_cli.cohort.study import Study
 from sqlr_cli.messages.errors import InputError
@@ -24,6 +24,7 @@ from sqlr_cli.options.requests import QtlRequest
 from sqlr_cli.plans.reducers import KeepAll
 from sqlr_cli.plans.scan_plan import Outlet
 from sqlr_cli.plans.scan_setup import ScanSetup, fitters_of, listed_features
+from sqlr_cli.readers.chromosomes import Contigs
 from sqlr_cli.readers.lookup import Lookup
 from sqlr_cli.readers.source import ROW, Readable
 from sqlr_cli.results.genes import PAIR_COLUMNS
@@ -76,19 +77,13 @@ class _Layout:
         self._study, self._genes, self._fitter, self._window = study, genes, fitter, window
         self._variants: Lookup = listed_features(study)
         labels = self._variants.labels
-        self._names = dict.fromkeys(study.genome.canonical_column(labels["CHR"])[0].tolist())
-        self.contigs = Contigs(study.genome, {name: i for i, name in enumerate(self._names)})
+        self.contigs = Contigs.of(study.genome, labels["CHR"])
         self._places = self.contigs.places(labels["CHR"], labels["BP"])
         table = genes.table
         self._starts, self._ends = (
             self.contigs.places(table["CHR"], table[end]) for end in ("START", "END")
         )
         self._sizes = np.array(list(map(len, genes.rows)))
-
-    def _model_name(self, chromosome: str) -> str:
-        if self._fitter.adjustment.by_chromosome:
-            return self._fitter.adjustment.model_name(chromosome)
-        return chromosome if self._study.genome.is_sex_linked(chromosome) else MAIN
 
     def cis_blocks(self) -> Iterator[GeneBlock]:
         order = np.argsort(self._places, kind="stable")
@@ -105,7 +100,7 @@ class _Layout:
         picked = self._variants.pick([np.sort(order[span]) for span in spans] + [order[:0]])
         for genes, variants, first in zip(groups, picked, reached):
             name, pairs = (
-                self._model_name(chromosomes[genes[0]]),
+                self._fitter.model_name(chromosomes[genes[0]]),
                 self._sizes[genes] @ (stops - firsts)[genes],
             )
             yield GeneBlock(*self._rows_of(genes), variants, name, int(pairs), counts_from=first)
@@ -118,7 +113,7 @@ class _Layout:
             raise InputError(
                 f"No variant lies within {self._window:,} bases of a gene. The genes are on "
                 f"{listing(self._genes.table['CHR'].unique().to_pylist(), 4)}, and the variants on "
-                f"{listing([*self._names], 4)}. Check those names, the build and --window."
+                f"{listing([*self.contigs.numbers], 4)}. Check those names, the build and --window."
             )
 
     def _neighbours(
@@ -143,7 +138,7 @@ class _Layout:
         most = np.clip(self._sizes.sum() / 2, _MOST_CIS_ROWS, _MOST_TRANS_ROWS)
         groups = _divided(np.arange(len(self._sizes)), self._sizes / most)
         size = max(_VARIANTS_FOR_A_GENE * self._sizes.sum() // len(groups), _LEAST_VARIANTS)
-        names = np.array(list(map(self._model_name, self._names)))
+        names = np.array(list(map(self._fitter.model_name, self.contigs.numbers)))
         of_variant = names[self.contigs.numbers_of(self._places)]
         parts = [
             (name, part)

@@ -24,7 +24,8 @@ class Copies(NamedTuple):
 _COPIES_BY_NAME = {"X": Copies(1, 2), "Y": Copies(1, 0), "Z": Copies(2, 1), "W": Copies(0, 1)}
 _AFTER_AUTOSOMES = ("X", "Y", "XY", "MT")
 _ALIASES = {"M": "MT", "PAR1": "XY", "PAR2": "XY", "0X": "X", "0Y": "Y"}
-_LAST_POSITION = 2**62
+_END = 2**62
+LAST_POSITION, _CONTIG_BITS = 2**38, 40  # of `Contigs`
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,8 @@ class Region:
     """Positions from 1, both ends included."""
 
     chromosome: str
-    start: int = -_LAST_POSITION
-    end: int = _LAST_POSITION
+    start: int = -_END
+    end: int = _END
 
 
 def _short(name: str) -> str:
@@ -107,3 +108,25 @@ class Genome:
         if not parts or int(parts[2]) > int(parts[3]):
             raise InputError(f"--region '{text}' is not CHR:START-END, as in 19:45000000-45500000.")
         return Region(self.canonical(parts[1]), int(parts[2]), int(parts[3]))
+
+
+@dataclass(frozen=True)
+class Contigs:
+    """Puts all contigs on one axis, so far apart that no window reaches from one to the next."""
+
+    genome: Genome
+    numbers: dict[str, int]
+
+    @classmethod
+    def of(cls, genome: Genome, chromosomes: pa.ChunkedArray) -> "Contigs":
+        names = dict.fromkeys(genome.canonical_column(chromosomes)[0].tolist())
+        return cls(genome, {name: number for number, name in enumerate(names)})
+
+    def places(self, chromosomes: pa.ChunkedArray, positions: pa.ChunkedArray) -> np.ndarray:
+        names, codes = self.genome.canonical_column(chromosomes)
+        numbers = np.array([self.numbers.get(name, -1) for name in names.tolist()], np.int64)
+        return (numbers[codes] << _CONTIG_BITS) + np.minimum(positions.to_numpy(), LAST_POSITION)
+
+    @staticmethod
+    def numbers_of(places: np.ndarray) -> np.ndarray:
+        return places >> _CONTIG_BITS

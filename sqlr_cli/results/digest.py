@@ -10,7 +10,7 @@ from sqlr_cli.algebra.status import Status
 from sqlr_cli.results import record as records
 from sqlr_cli.results.columns import SHAPE, label_names, public_table
 from sqlr_cli.results.discoveries import PValues
-from sqlr_cli.results.peaks import TOP_HITS, distinct_peaks
+from sqlr_cli.results.peaks import distinct_peaks
 from sqlr_cli.results.privacy import shareable_hit, without_telling_slopes
 from sqlr_cli.results.record import Row, ScanRecord, TestedRecord
 from sqlr_cli.results.remainder import TESTS, Remainder
@@ -27,6 +27,11 @@ _HIT_COLUMNS = (
     "Q",
     "P_NONLIN",
     "BETA_LIN",
+    "SE_LIN",
+    "EAF",
+    "N_CASES",
+    "COHORTS",
+    "P_HET",
     "P_LIN",
     "PEAK",
 )
@@ -43,6 +48,7 @@ class Digest:
         self._statuses = remainder.statuses.copy()
         self._log_p: dict[str, list[np.ndarray]] = {test: [np.empty(0, "f4")] for test in TESTS}
         self._peaks: pa.Table | None = None
+        self._significant: pa.Table | None = None
         self._linear_only: pa.Table | None = None
 
     def add(self, rows: pa.Table) -> None:
@@ -54,9 +60,13 @@ class Digest:
         self._statuses += np.bincount(rows["STATUS"].to_numpy(), minlength=len(Status))
         if rows[SHAPE].null_count < len(rows):
             self._peaks = _extended(self._peaks, rows.filter(rows[SHAPE].is_valid()))[:_CANDIDATES]
+        if sqlr.any() and label_names(rows)[0] == "CHR":
+            self._significant = _extended(
+                self._significant, rows.select(["CHR", "BP"]).filter(sqlr)
+            )
         if (linear & ~sqlr).any():
             only = _extended(self._linear_only, rows.filter(linear & ~sqlr))
-            self._linear_only = only.sort_by("LOG_P_LIN")[:TOP_HITS]
+            self._linear_only = only.sort_by("LOG_P_LIN")[:_CANDIDATES]
 
     def finished(self) -> ScanRecord:
         lambdas, counts = {}, {}
@@ -65,6 +75,7 @@ class Digest:
             lambdas[test] = p_values.inflation
             counts[test] = records.PValueCounts(p_values.count, p_values.small)
         untested = {s.name: int(self._statuses[s]) for s in Status if s and self._statuses[s]}
+        peaks, linear_only = self._leads(self._peaks), self._leads(self._linear_only)
         return records.extended(
             self._record,
             ScanRecord,
@@ -74,15 +85,12 @@ class Digest:
             lambdas=records.Lambdas(**lambdas),
             p_values=counts,
             significant=records.Significant(self._threshold, *self._found.tolist()),
-            top_hits=self._top_hits(),
-            linear_only_hits=[] if self._linear_only is None else _hits(self._linear_only),
+            top_hits=[] if peaks is None else with_shapes(_hits(peaks), peaks),
+            linear_only_hits=[] if linear_only is None else _hits(linear_only),
         )
 
-    def _top_hits(self) -> list[Row]:
-        if self._peaks is None:
-            return []
-        peaks = self._peaks.take(distinct_peaks(self._peaks, np.arange(len(self._peaks))))
-        return with_shapes(_hits(peaks), peaks)
+    def _leads(self, rows: pa.Table | None) -> pa.Table | None:
+        return rows and rows.take(distinct_peaks(rows, np.arange(len(rows)), self._significant))
 
 
 def with_shapes(hits: list[Row], stored: pa.Table) -> list[Row]:
@@ -91,7 +99,11 @@ def with_shapes(hits: list[Row], stored: pa.Table) -> list[Row]:
 
 
 def as_rows(table: pa.Table) -> list[Row]:
-    return [{name: x if x == x else None for name, x in row.items()} for row in table.to_pylist()]
+    """JSON has no NaN and no infinity."""
+    rows = table.to_pylist()
+    return [
+        {k: None if x != x or x in (np.inf, -np.inf) else x for k, x in r.items()} for r in rows
+    ]
 
 
 def _extended(table: pa.Table | None, more: pa.Table) -> pa.Table:

@@ -1,25 +1,46 @@
-"""Top hits that are not neighbours of a better one."""
+"""Loci by distance: significant variants, each within LOCUS_GAP of the next, are one."""
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 TOP_HITS = 20
-PEAK_WIDTH = 2_000_000  # base pairs on either side
+LOCUS_GAP = 2_000_000  # base pairs
+_APART = 1 << 42  # chromosomes, on one axis
 
 
-def distinct_peaks(labels: pa.Table, ranked_rows: np.ndarray) -> np.ndarray:
-    """The best of `ranked_rows`, leaving out the variants near one already taken."""
+def _places(labels: pa.Table) -> np.ndarray:
+    """On one axis. Position 0 is unknown, so such a variant is far from all others."""
+    codes = pc.index_in(labels["CHR"], labels["CHR"].unique()).to_numpy().astype(np.int64)
+    positions, nowhere = labels["BP"].to_numpy(), -4 * LOCUS_GAP * (1 + np.arange(len(labels)))
+    return np.where(positions > 0, codes * _APART + positions, nowhere)
+
+
+def _chained(places: np.ndarray) -> np.ndarray:
+    order, numbers = np.argsort(places, kind="stable"), np.zeros(len(places), int)
+    numbers[order[1:]] = np.cumsum(np.diff(places[order]) > LOCUS_GAP)
+    return numbers
+
+
+def locus_numbers(significant: pa.Table) -> np.ndarray:
+    """For each row, from 0. A feature without a place is a locus of its own."""
+    if "CHR" in significant.column_names:
+        return _chained(_places(significant))
+    return pc.index_in(significant.column(0), significant.column(0).unique()).to_numpy()
+
+
+def distinct_peaks(
+    labels: pa.Table, ranked_rows: np.ndarray, significant: pa.Table | None = None
+) -> np.ndarray:
+    """The best of `ranked_rows`, without those in or near the locus of one already taken."""
     if labels.column_names[0] != "CHR" or not len(ranked_rows):
         return ranked_rows[:TOP_HITS]
-    chromosomes = np.array(labels["CHR"].take(ranked_rows).to_pylist())
-    positions = labels["BP"].take(ranked_rows).to_numpy()
-    open_rows = np.ones(len(ranked_rows), bool)
+    both = [labels.select(["CHR", "BP"]).take(ranked_rows), *filter(None, [significant])]
+    places, linking = np.split(_places(pa.concat_tables(both)), [len(ranked_rows)])
+    loci, open_rows = _chained(linking), np.ones(len(ranked_rows), bool)
     peaks: list[int] = []
     while open_rows.any() and len(peaks) < TOP_HITS:
-        best = int(np.argmax(open_rows))
-        peaks.append(best)
-        open_rows[best] = False
-        if positions[best] > 0:  # position 0 is unknown
-            near = np.abs(positions - positions[best]) <= PEAK_WIDTH
-            open_rows &= ~(near & (chromosomes == chromosomes[best]))
+        peaks.append(best := int(np.argmax(open_rows)))
+        own = np.r_[places[best], linking[np.isin(loci, loci[linking == places[best]][:1])]]
+        open_rows &= (places < own.min() - LOCUS_GAP) | (places > own.max() + LOCUS_GAP)
     return ranked_rows[peaks]

@@ -8,7 +8,17 @@ from sqlr_cli.messages.wording import BENT_BELOW
 from sqlr_cli.results.record import Row
 
 # With the means of a shape, any of these solves for the samples that were pooled in it.
-_OF_THE_TRUE_VALUES = ("BETA_LIN", "P_LIN", "P_NONLIN", "PEAK")
+_OF_THE_TRUE_VALUES = (
+    "BETA_LIN",
+    "SE_LIN",
+    "P_LIN",
+    "P_NONLIN",
+    "PEAK",
+    "P_NONLIN_COND",
+    "DOMINANCE",
+    "DOMINANCE_LOW",
+    "DOMINANCE_HIGH",
+)
 
 
 def shareable_hit(hit: Row) -> Row:
@@ -25,5 +35,7 @@ def without_telling_slopes(stored: pa.Table) -> pa.Table:
         return stored
     n, het, hom = (stored[name].to_numpy() for name in ("N", "N_HET", "N_HOM"))
     is_telling = np.any([(size > 0) & (size < MIN_GROUP) for size in (het, hom, n - het - hom)], 0)
-    slopes = np.where(is_telling, np.nan, stored["BETA_LIN"].to_numpy())
-    return stored.set_column(stored.column_names.index("BETA_LIN"), "BETA_LIN", [slopes])
+    for name in ("BETA_LIN", "SE_LIN"):
+        values = np.where(is_telling, np.nan, stored[name].to_numpy())
+        stored = stored.set_column(stored.column_names.index(name), name, [values])
+    return stored

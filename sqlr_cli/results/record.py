@@ -218,6 +218,33 @@ class QtlRecord(TestedRecord, frozen=True, kw_only=True):
     other_hits: list[Row] = msgspec.field(default_factory=list)
 
 
+class GeneSpan(Part, frozen=True, array_like=True):
+    name: str
+    start: int
+    end: int
+
+
+class RegionPlot(Part, frozen=True):
+    """Variants of a locus: their -log10 P, and their r^2 with its lead."""
+
+    positions: list[int]
+    heights: list[float]
+    linkage: list[float]
+    genes: list[GeneSpan] = msgspec.field(default_factory=list)
+
+
+class LociRecord(RunRecord, frozen=True, kw_only=True):
+    """It starts as its scan's did. Every signal is a top hit, and the first loci have `plots`."""
+
+    of_command: str
+    trait_count: int
+    hits: int
+    threshold: float
+    lost: dict[str, int]
+    top_hits: list[Row]
+    plots: list[RegionPlot]
+
+
 Fuller = TypeVar("Fuller", bound=RunRecord)
 
 
@@ -234,8 +261,12 @@ SEVERAL = "traits"
 
 
 def as_json(records: Sequence[RunRecord]) -> str:
+    return plain_as_json(list(map(as_plain, records)))
+
+
+def plain_as_json(plain: Sequence[dict[str, Any]]) -> str:
     """Several traits' records give what they share once."""
-    first, *others = plain = list(map(as_plain, records))
+    first, *others = plain
     own = [{key: value for key, value in each.items() if key not in _SHARED} for each in plain]
     whole = {key: first[key] for key in _SHARED} | {SEVERAL: own} if others else first
     return json.dumps(whole, indent=1, ensure_ascii=False, allow_nan=False) + "\n"

@@ -15,6 +15,7 @@ from sqlr_cli.results.record import (
     FeatureCounts,
     FitRecord,
     GeneCounts,
+    LociRecord,
     QtlRecord,
     Row,
     RunRecord,
@@ -32,6 +33,8 @@ _SCORE_TESTS = "score tests with saddlepoint tails"
 
 def summary(record: RunRecord) -> str:
     lines = list(summary_lines(record))
+    if isinstance(record, LociRecord):
+        return aligned([*lines, *_hits("Top signals", record.top_hits)])
     if isinstance(record, QtlRecord):
         return aligned([*lines, *_qtl_advice(record), *_hits("Top hits", record.top_hits)])
     if isinstance(record, ScanRecord) and (given := advice(record)):
@@ -44,7 +47,9 @@ def summary(record: RunRecord) -> str:
 
 
 def summary_lines(record: RunRecord) -> Iterator[Line]:
-    if isinstance(record, TestedRecord) and record.cohorts:
+    if isinstance(record, LociRecord):
+        yield from _loci(record)
+    elif isinstance(record, TestedRecord) and record.cohorts:
         yield from _under("Cohorts", (text for use in record.cohorts for text in _cohort(use)))
     elif isinstance(record, TestedRecord):
         yield from (*cohort_lines(record), *_null_model(record))
@@ -65,13 +70,17 @@ def summary_lines(record: RunRecord) -> Iterator[Line]:
             yield _shard(record)
 
 
+def shared_lines(records: Sequence[RunRecord]) -> list[Line]:
+    traits = "Traits", f"{len(records):,} in one table, with Q over all its rows"
+    return [traits, *_inputs(records[0]), *_covariates(records[0])]
+
+
 def summary_of_table(records: Sequence[RunRecord]) -> str:
     """Of several traits in one table, a line for each."""
     if len(records) == 1:
         return summary(records[0])
     first, scans = records[0], [r for r in records if isinstance(r, ScanRecord)]
-    lines = [("Traits", f"{len(records):,} in one table, with Q over all its rows")]
-    lines += [*_inputs(first), *_covariates(first)]
+    lines = shared_lines(records)
     if isinstance(first, TestedRecord) and not scans:
         return aligned([*lines, _shard(first)])
     doubts = Counter(given.reason for given in map(high_lambda, scans) if given)
@@ -272,6 +281,20 @@ def _findings(record: ScanRecord) -> Iterator[Line]:
     )
 
 
+def _loci(record: LociRecord) -> Iterator[Line]:
+    signals, score = record.top_hits, "Q" if record.of_command == "qtl" else "P"
+    if record.of_command == "scan" and record.trait_count == 1:
+        yield from cohort_lines(record)
+    hits = f"{record.hits:,} at {score} <= {record.threshold:.2g} in {record.arguments['results']}"
+    yield "Hits", hits + lost_text(record.lost)
+    yield (
+        "Loci",
+        f"{signals[-1]['LOCUS'] if signals else 0:,}, with {counted(len(signals), 'signal')}",
+    )
+    if shapes := Counter(signal["SHAPE"] for signal in signals):
+        yield "Shapes", ", ".join(f"{count:,} {shape}" for shape, count in shapes.most_common())
+
+
 def _cohort(use: CohortUse) -> Iterator[str]:
     used = f"{use.samples:,} samples, {use.rows:,} rows" + ", for the line alone" * (
         not use.has_curves
@@ -317,7 +340,10 @@ def _hits(label: str, hits: list[Row]) -> Iterator[Line]:
 def _values(hit: Row) -> str:
     shape = hit.get("shape") or {}
     absent = "withheld" if shape.get("pooled") else "NA"
-    keys = [key for key in ("CD", "P_GENE", "P", "P_LIN", "P_NONLIN") if key in hit]
+    shown = "P_COND P_NONLIN_COND" if "SHAPE" in hit else "CD P_GENE P P_LIN P_NONLIN"
+    keys = [key for key in shown.split() if key in hit]
     texts = (absent if hit[key] is None else f"{hit[key]:.2g}" for key in keys)
     values = "  ".join(f"{key} {text:<9}" for key, text in zip(keys, texts))
+    if "SHAPE" in hit:
+        return f"{values} {hit['SHAPE']}"
     return (values + " spread differs, not the mean" * bool(shape.get("spread"))).rstrip()

@@ -31,8 +31,8 @@ class Rule:
     @property
     def name(self) -> str:
         if self.given is not None:
-            return "this cohort's 5% family-wise level" if self.given == AUTO else "as given"
-        return "genome-wide, for humans" if self.kind == "genotypes" else "Bonferroni's 5%"
+            return "family-wise 5%" if self.given == AUTO else "as given"
+        return "genome-wide" if self.kind == "genotypes" else "Bonferroni"
 
 
 def rule_of(record: RunRecord) -> Rule:

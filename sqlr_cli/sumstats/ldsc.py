@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import special
 
-from sqlr_cli.report.reading import SavedResults
+from sqlr_cli.pages.reading import SavedResults
 from sqlr_cli.sumstats.linear_rows import linear_rows, matches, passing
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sqlr_cli.algebra.filtering import passing_rows
-from sqlr_cli.report.reading import SavedResults
+from sqlr_cli.pages.reading import SavedResults
 
 _NUMBERS = ("BETA_LIN", "SE_LIN", "P_LIN", "MLOG10P_LIN", "EAF", "N")
 

@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sqlr_cli.report.reading import SavedResults
-from sqlr_cli.report.text import printable
+from sqlr_cli.pages.reading import SavedResults
+from sqlr_cli.pages.text import printable
 from sqlr_cli.sumstats.linear_rows import linear_rows, matches, passing
 
 AUTOSOMES = 22

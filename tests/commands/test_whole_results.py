@@ -13,9 +13,9 @@ import sqlr_cli
 from sqlr_cli.commands import scan
 from sqlr_cli.commands.delivery import Stored
 from sqlr_cli.execution.workers import Workers
+from sqlr_cli.pages.reading import SavedResults
 from sqlr_cli.plans.scan_plan import ScanPlan
 from sqlr_cli.plans.screen_plan import ScreenPlan
-from sqlr_cli.report.reading import SavedResults
 from sqlr_cli.results.files import Workspace
 from tests.helpers import flags, invoke, run_process
 from validation.dask_cluster import dask_cluster

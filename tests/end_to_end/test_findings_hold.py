@@ -22,8 +22,8 @@ def record_of(*arguments, **options):
 
 def word_of(record):
     pytest.importorskip("matplotlib")
-    from sqlr_cli.report.hits import Hit
-    from sqlr_cli.report.words import verdict
+    from sqlr_cli.pages.hits import Hit
+    from sqlr_cli.pages.words import verdict
 
     return verdict(Hit.of(record["top_hits"][0])).word
 

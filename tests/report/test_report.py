@@ -16,10 +16,10 @@ import numpy as np
 import pytest
 
 from benchmarks.reports import enlarge
-from sqlr_cli.report import points
-from sqlr_cli.report.hits import Hit, loci
-from sqlr_cli.report.reading import SavedResults
-from sqlr_cli.report.words import caution, verdict
+from sqlr_cli.pages import points
+from sqlr_cli.pages.hits import Hit, loci
+from sqlr_cli.pages.reading import SavedResults
+from sqlr_cli.pages.words import caution, verdict
 from sqlr_cli.results.record import as_plain
 from tests.helpers import EXAMPLE, flags, invoke, read_results, run_process
 from validation.findings import Skipped, program

@@ -16,12 +16,12 @@ from sqlr_cli.association.observed import observe
 from sqlr_cli.association.protocol import Ledger, Tested
 from sqlr_cli.association.qtl.gene_models import GeneModels, kinds_of
 from sqlr_cli.association.qtl.units import (
-    Contigs,
     GeneBlock,
     Variants,
     are_on_one_contig,
     distances,
 )
+from sqlr_cli.readers.chromosomes import Contigs
 from sqlr_cli.readers.source import ROW, Batch
 from sqlr_cli.results.genes import PAIR_COLUMNS
 from sqlr_cli.results.record import GeneCounts

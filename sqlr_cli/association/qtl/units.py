@@ -9,28 +9,8 @@ import pyarrow as pa
 
 from sqlr_cli.algebra.view import SampleView
 from sqlr_cli.kernels.calls import take_samples, unpack
-from sqlr_cli.readers.chromosomes import Genome
+from sqlr_cli.readers.chromosomes import LAST_POSITION, Contigs
 from sqlr_cli.readers.source import ROW, VARIANT_LABELS, Batch, Encoding, Readable
-from sqlr_cli.readers.tabular.places import LAST_POSITION
-
-_CONTIG_BITS = 40
-
-
-@dataclass(frozen=True)
-class Contigs:
-    """Puts all contigs on one axis, so far apart that no window reaches from one to the next."""
-
-    genome: Genome
-    numbers: dict[str, int]
-
-    def places(self, chromosomes: pa.ChunkedArray, positions: pa.ChunkedArray) -> np.ndarray:
-        names, codes = self.genome.canonical_column(chromosomes)
-        numbers = np.array([self.numbers.get(name, -1) for name in names.tolist()], np.int64)
-        return (numbers[codes] << _CONTIG_BITS) + np.minimum(positions.to_numpy(), LAST_POSITION)
-
-    @staticmethod
-    def numbers_of(places: np.ndarray) -> np.ndarray:
-        return places >> _CONTIG_BITS
 
 
 @dataclass(frozen=True)

@@ -46,10 +46,22 @@ class Scale:
             return normal_scores(traits, step)
         if not self.bend:
             return standardise(traits)
+        return standardise(np.sign(self.bend) * np.log1p(self._distances(traits)))
+
+    def _distances(self, traits: np.ndarray) -> np.ndarray:
+        assert self.bend
         distances = np.sign(self.bend) * traits
         distances -= distances.min(axis=-1, keepdims=True)
         unit = np.maximum(np.median(distances, axis=-1, keepdims=True), 1e-12)
-        return standardise(np.sign(self.bend) * np.log1p(abs(self.bend) * distances / unit))
+        return abs(self.bend) * distances / unit
+
+    def log_slopes(self, trait: np.ndarray, scaled: np.ndarray) -> float:
+        """The sum of the log slopes from a trait to its `scaled` values, for a likelihood."""
+        if not self.bend:
+            return float(len(trait) * np.log(np.ptp(scaled) / np.ptp(trait)))
+        logs = np.log1p(distances := self._distances(trait))
+        stretch = distances.max() / np.ptp(trait) * np.ptp(scaled) / logs.max()
+        return float(len(trait) * np.log(stretch) - logs.sum())
 
 
 def choose_scale(trait: np.ndarray, ties: Ties, basis: np.ndarray) -> Scale:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sqlr_cli.messages.errors import InputError
+from sqlr_cli.readers.chromosomes import LAST_POSITION
 from sqlr_cli.readers.foreign import naming_format
 from sqlr_cli.readers.samples import index_in
 from sqlr_cli.readers.tabular.headers import count_known
@@ -16,7 +17,6 @@ from sqlr_cli.readers.tabular.matrix_layout import names_chromosome
 from sqlr_cli.readers.tabular.numbers import Locate, as_mask, numeric_share, parse_numbers
 from sqlr_cli.readers.tabular.text import HEAD_ROWS, REMARKS, TITLES, Rows, TextFile
 
-LAST_POSITION = 2**38
 _START = re.compile(r"(?i)(chrom|gene)?[ _.]?start([ _.].*)?|pos(ition)?|bp|tss|s1|left")
 _END = re.compile(r"(?i)(chrom|gene)?[ _.]?(end|stop)([ _.].*)?|s2|right")
 _ATTRIBUTES = {

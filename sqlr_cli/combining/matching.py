@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sqlr_cli.readers.chromosomes import Genome
+from sqlr_cli.readers.chromosomes import Contigs, Genome
 from sqlr_cli.readers.samples import index_in
 
 # A feature's note is the last of these that holds for any of its rows.
@@ -90,9 +90,8 @@ def _codes(texts: pa.ChunkedArray) -> np.ndarray:
 
 def _sites(rows: pa.Table, genome: Genome) -> np.ndarray:
     """Numbered from 0. A variant without a position goes by its name."""
-    names, codes = genome.canonical_column(rows["CHR"])
-    positions = np.minimum(rows["BP"].to_numpy(), 2**40 - 1)
-    places = (np.unique(names, return_inverse=True)[1][codes] << 40) + positions
+    positions = rows["BP"].to_numpy()
+    places = Contigs.of(genome, rows["CHR"]).places(rows["CHR"], rows["BP"])
     places[positions <= 0] = -1 - _codes(rows["SNP"].filter(positions <= 0))
     return np.unique(places, return_inverse=True)[1]
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from sqlr_cli.combining.matching import NOTES, Matched, match_names, match_variants
+from sqlr_cli.combining.pooling import Pool
+from sqlr_cli.combining.reading import CohortFile
 from sqlr_cli.execution.threads import map_in_order
-from sqlr_cli.meta.matching import NOTES, Matched, match_names, match_variants
-from sqlr_cli.meta.pooling import Pool
-from sqlr_cli.meta.reading import CohortFile
 from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.source import VARIANT_LABELS
 from sqlr_cli.results import store

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from sqlr_cli.messages.wording import feature_name
-from sqlr_cli.report.charts import BLUE, ORANGE, PALE, WIDE, Chart
-from sqlr_cli.report.reading import SavedResults
-from sqlr_cli.report.text import label
+from sqlr_cli.pages.charts import BLUE, ORANGE, PALE, WIDE, Chart
+from sqlr_cli.pages.reading import SavedResults
+from sqlr_cli.pages.text import label
 
 _MOST_STEPS_DRAWN = 40
 

@@ -1,14 +1,10 @@
-"""The top hits of a run record, and the loci that they form."""
+"""The top hits of a run record."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from sqlr_cli.messages.wording import feature_name, hit_name, is_variant
-from sqlr_cli.report.text import label
-from sqlr_cli.results.peaks import PEAK_WIDTH
-
-# One broad peak leaves the record a chain of hits, from one to two widths apart.
-LOCUS_GAP = 2.5 * PEAK_WIDTH
+from sqlr_cli.messages.wording import feature_name, hit_name
+from sqlr_cli.pages.text import label
 
 
 @dataclass(frozen=True)
@@ -26,19 +22,23 @@ class Group:
         return cls(int(group["n"]), *shown)
 
     @property
+    def sd(self) -> float:
+        return self.se * self.n**0.5
+
+    @property
     def is_shown(self) -> bool:
         return self.mean == self.mean
 
 
 @dataclass(frozen=True)
 class Shape:
-    """`genotypes` names the groups, or is empty if they are bins; `curve` is (x, fitted)."""
+    """`genotypes` names the groups, or is empty if they are bins; `curve` is (x, fitted, se)."""
 
     groups: list[Group]
     genotypes: list[str]
     slope: float
     intercept: float
-    curve: list[tuple[float, float]]
+    curve: list[tuple[float, float, float]]
     is_of_spread: bool = False
     is_by_level: bool = False
 
@@ -53,7 +53,10 @@ class Shape:
             genotypes,
             float(shape["line"]["slope"]),
             float(shape["line"]["intercept"]),
-            [(float(point["x"]), float(point["fitted"])) for point in shape.get("curve", [])],
+            [
+                (float(p["x"]), float(p["fitted"]), float(p.get("se", 0)))
+                for p in shape.get("curve", [])
+            ],
             bool(shape.get("spread")),
             any("level" in group for group in shape["groups"]),
         )
@@ -71,7 +74,6 @@ class Hit:
     name: str
     title: str
     p: float
-    place: tuple[str, int] | None
     shape: Shape | None
     row: dict[str, Any]
 
@@ -79,28 +81,9 @@ class Hit:
     def of(cls, row: dict[str, Any]) -> "Hit":
         return cls(
             number=int(row["RANK"] if "RANK" in row else row["STEP"]),
-            name=feature_name(row),
+            name=str(row["SNP"]) if "LOCUS" in row else feature_name(row),
             title=hit_name(row),
             p=float(row["P"]),
-            place=(str(row["CHR"]), int(row["BP"])) if is_variant(row) else None,
             shape=Shape.of(row) if row.get("shape") else None,
             row=row,
         )
-
-
-def loci(hits: list[Hit]) -> list[list[Hit]]:
-    """Chains of neighbouring hits, each with its best first; the best chain first."""
-    chains: list[list[Hit]] = []
-    for hit in sorted(hits, key=lambda hit: hit.place or ("", 0)):
-        if chains and _are_neighbours(chains[-1][-1], hit):
-            chains[-1].append(hit)
-        else:
-            chains.append([hit])
-    ranked = (sorted(chain, key=lambda hit: hit.number) for chain in chains)
-    return sorted(ranked, key=lambda chain: chain[0].number)
-
-
-def _are_neighbours(left: Hit, right: Hit) -> bool:
-    if not (left.place and right.place) or left.place[1] <= 0:  # position 0 is unknown
-        return False
-    return left.place[0] == right.place[0] and right.place[1] - left.place[1] <= LOCUS_GAP

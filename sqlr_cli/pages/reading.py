@@ -1,5 +1,6 @@
 """A results file with its run record, each checked against the other."""
 
+import contextlib
 import json
 import math
 import os
@@ -10,15 +11,24 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from sqlr_cli.messages.errors import InputError
-from sqlr_cli.messages.wording import feature_name, listing
+from sqlr_cli.messages.wording import STAND_IN, listing
+from sqlr_cli.pages.hits import Hit
 from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.opened import require_file
-from sqlr_cli.report.hits import Hit
+from sqlr_cli.readers.tabular.text import opened_text
 from sqlr_cli.results.files import record_path
-from sqlr_cli.results.record import FORMAT_VERSION, SEVERAL, QtlRecord, ScanRecord, ScreenRecord
+from sqlr_cli.results.record import (
+    FORMAT_VERSION,
+    SEVERAL,
+    LociRecord,
+    QtlRecord,
+    ScanRecord,
+    ScreenRecord,
+)
 from sqlr_cli.results.summary import summary_lines
 
 _BLOCK_BYTES = 1 << 21  # Arrow reads some dozens of blocks ahead
@@ -28,15 +38,25 @@ _INTEGERS = ("RANK", "STEP", "BP", "N")
 _ROUNDING = 2e-5  # the results have six digits
 
 
-class SavedResults:
-    """What the record says is read at once; the rows come a chunk at a time."""
+Saved = ScanRecord | ScreenRecord | QtlRecord | LociRecord
+_KINDS: dict[str, type[Saved]] = {"screen": ScreenRecord, "qtl": QtlRecord, "loci": LociRecord}
+
+
+class SavedTable:
+    """A results file, and the record of each of its traits."""
 
     def __init__(self, path: str) -> None:
         require_file(path)
         self.path, self.record_path = path, _find_record(path)
         require_file(self.record_path)
+        with self.blaming_the_record():
+            self.records = _typed(json.loads(Path(self.record_path).read_bytes()), path)
+        self.inputs = self.records[0].inputs.paths
+
+    @contextlib.contextmanager
+    def blaming_the_record(self) -> Iterator[None]:
         try:
-            self._take(json.loads(Path(self.record_path).read_bytes()))
+            yield
         except InputError:
             raise
         except (
@@ -51,13 +71,46 @@ class SavedResults:
                 f"or is damaged ({type(error).__name__}: {error}). Restore it, or run again."
             ) from error
 
-    def _take(self, plain: dict[str, Any]) -> None:
-        self.record = record = _typed(plain, self.path)
+    def chunks(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        """Those of one trait are checked against its record."""
+        if len(self.records) == 1:
+            return SavedResults(self).chunks(names)
+        return read_columns(self.path, list(dict.fromkeys(names)))
+
+    def passing(self, score: str, levels: Sequence[float], names: Sequence[str]) -> pa.Table:
+        """The rows whose `score` is within their trait's level."""
+        traits = pa.array([record.trait.name for record in self.records])
+        names = [*dict.fromkeys([*names, score, *["TRAIT"] * (len(traits) > 1)])]
+        kept = [pa.schema({name: _column_type(name) for name in names}).empty_table()]
+        for chunk in self.chunks(names):
+            owners = pc.index_in(chunk["TRAIT"], traits).fill_null(0) if len(traits) > 1 else 0
+            kept += [chunk.select(names).filter(chunk[score].to_numpy() <= np.take(levels, owners))]
+        return pa.concat_tables(kept)
+
+
+class SavedResults:
+    """Of one trait. What the record says is read at once; the rows come a chunk at a time."""
+
+    def __init__(self, table: SavedTable) -> None:
+        self.path, self.record_path = table.path, table.record_path
+        if len(table.records) > 1:
+            raise InputError(
+                f"{self.path} holds {len(table.records):,} traits, and an export is of one. "
+                "Scan those that you want with {trait} in --out."
+            )
+        with table.blaming_the_record():
+            self._take(table.records[0])
+
+    def _take(self, record: Saved) -> None:
+        self.record = record
         arguments, self.is_screen = record.arguments, record.command == "screen"
         self.summary = list(summary_lines(record))
         self.kind, self.inputs = record.inputs.kind, record.inputs.paths
-        self.trait = "Expression" if record.command == "qtl" else record.trait.name
-        self.is_case_control = record.samples.cases is not None
+        self.trait = "Expression" if record.trait.name == STAND_IN else record.trait.name
+        self._is_of_one_trait = not isinstance(record, LociRecord) or record.trait_count == 1
+        if isinstance(record, LociRecord) and record.trait_count > 1:
+            self.trait = f"{record.trait_count:,} traits"
+        self.is_case_control = record.samples.cases is not None and self._is_of_one_trait
         self.is_predictor, self.levels = "predictor" in arguments, [*(record.trait.levels or ())]
         levels = len(self.levels) + len(record.trait.small_levels or ())
         self.has_slopes = self.kind != "sets" and "period" not in arguments and levels <= 2
@@ -70,7 +123,7 @@ class SavedResults:
         self.linear_only_hits = list(
             map(Hit.of, record.linear_only_hits if isinstance(record, ScanRecord) else ())
         )
-        self._order = {"screen": ["STEP"], "qtl": []}.get(record.command, ["RANK"])
+        self._order = {"screen": ["STEP"], "qtl": [], "loci": []}.get(record.command, ["RANK"])
         self._score = "CD" if self.is_screen else "MLOG10P_GENE" if self.is_of_genes else "MLOG10P"
         self._scores = {hit.number: float(hit.row[self._score]) for hit in self.hits}
 
@@ -81,7 +134,7 @@ class SavedResults:
 
     @property
     def ranked(self) -> ScanRecord | QtlRecord:
-        assert not isinstance(self.record, ScreenRecord)
+        assert isinstance(self.record, ScanRecord | QtlRecord)
         return self.record
 
     @property
@@ -95,7 +148,8 @@ class SavedResults:
     @property
     def tested(self) -> int:
         """The rows that have a p-value, and for a scan those that were dropped."""
-        record = self.record
+        if isinstance(record := self.record, LociRecord):
+            return len(record.top_hits)
         return record.ranked_rows if isinstance(record, QtlRecord) else record.features.tested
 
     @property
@@ -103,18 +157,37 @@ class SavedResults:
         return self.ranked.significant.threshold
 
     def is_significant(self, hit: Hit) -> bool:
-        is_by_q = isinstance(self.record, QtlRecord)
-        return self.is_screen or (hit.row["Q"] if is_by_q else hit.p) <= self.threshold
+        if isinstance(self.record, ScreenRecord | LociRecord):
+            return True
+        return (hit.row["Q"] if isinstance(self.record, QtlRecord) else hit.p) <= self.threshold
+
+    def trait_of(self, hit: Hit) -> str:
+        is_signal = isinstance(self.record, LociRecord)
+        return str(
+            hit.row.get("TRAIT", hit.row.get("FEATURE", self.trait)) if is_signal else self.trait
+        )
+
+    def share_of_cases(self, hit: Hit) -> float | None:
+        """Where the outcome is case/control."""
+        if hit.row.get("N_CASES") is not None and not self.is_predictor:
+            return float(hit.row["N_CASES"] / hit.row["N"])
+        samples = self.record.samples
+        is_known = self.is_case_control and not self.is_predictor
+        return (samples.cases or 0) / samples.used if is_known else None
 
     def hits_named(self, names: Sequence[str]) -> list[Hit]:
-        others = self.record.other_hits if isinstance(self.record, QtlRecord) else []
-        rows = [row for row in [*self.record.top_hits, *others] if row.get("shape")]
-        for name in {*names} - {*map(feature_name, rows)}:
+        others = self.record.other_hits if isinstance(self.record, QtlRecord) and names else []
+        hits = [hit for hit in [*self.hits, *map(Hit.of, others)] if hit.shape]
+        for name in {*names} - {hit.name for hit in hits}:
             raise InputError(
-                f"--show: {self.record_path} has no shape of '{name}'. It has those of "
-                f"{listing([*map(feature_name, rows)], 5) or 'none'}."
+                f"The run record has no shape of '{name}' to show. It has those of "
+                f"{listing([hit.name for hit in hits], 5) or 'none'}."
             )
-        return [Hit.of(row) for row in rows if feature_name(row) in names]
+        return [hit for hit in hits if hit.name in names]
+
+    def check_rows(self) -> None:
+        for _ in self.chunks([]):
+            pass
 
     def chunks(self, names: Sequence[str]) -> Iterator[pa.Table]:
         """The named columns. A file that was cut short raises only after its last chunk."""
@@ -137,7 +210,7 @@ class SavedResults:
         wrong = ~(scores >= 0)
         for name in self._order:
             wrong |= chunk[name].to_numpy() != numbers
-        if not self.is_screen:
+        if self.record.command not in ("screen", "loci"):
             wrong[1:] |= scores[1:] > scores[:-1]
         for number, score in self._scores.items():
             if 0 <= (row := number - 1 - before) < len(chunk):
@@ -152,6 +225,8 @@ class SavedResults:
             return len(self.hits), math.inf
         if isinstance(self.record, QtlRecord):
             return self.record.rows or 0, self.record.rows or 0
+        if isinstance(self.record, LociRecord):
+            return self.tested, self.tested
         if not self.is_cut:
             untested = sum(self.record.features.untested.values())
             rows = self.tested + untested * (self.pfilter is None)
@@ -168,11 +243,14 @@ class SavedResults:
         )
 
 
-def read_columns(path: str, names: list[str]) -> Iterator[pa.Table]:
-    types = {name: _column_type(name) for name in names}
+def read_columns(path: str, names: list[str], as_text: bool = False) -> Iterator[pa.Table]:
+    types = {name: pa.string() if as_text else _column_type(name) for name in names}
     convert = csv.ConvertOptions(column_types=types, include_columns=names, null_values=["NA"])
     try:
-        yield from (pa.Table.from_batches([batch]) for batch in _batches(path, convert))
+        yield from (
+            pa.table(batch).select(names).cast(pa.schema(types))
+            for batch in _batches(path, convert)
+        )
     except KeyError as error:
         raise InputError(
             f"{path} does not match its run record: it lacks one of {', '.join(names)}. "
@@ -183,6 +261,16 @@ def read_columns(path: str, names: list[str]) -> Iterator[pa.Table]:
             f"{path} cannot be read: it is damaged or cut short ({str(error)[:200]}). "
             "Use the file as sqlr wrote it."
         ) from error
+
+
+def column_names(path: str) -> list[str]:
+    require_file(path)
+    if _is_parquet(path):
+        from pyarrow import parquet
+
+        return list(parquet.read_schema(path).names)
+    with opened_text(path) as file:
+        return file.readline(_BLOCK_BYTES).rstrip("\r\n").split("\t")
 
 
 def _is_parquet(path: str) -> bool:
@@ -212,22 +300,14 @@ def _batches(path: str, convert: csv.ConvertOptions) -> Iterator[pa.RecordBatch]
             size = min(4 * size, _MAX_BLOCK_BYTES)
 
 
-def _typed(plain: dict[str, Any], path: str) -> ScanRecord | ScreenRecord | QtlRecord:
+def _typed(plain: dict[str, Any], path: str) -> list[Saved]:
     if plain["format_version"] > FORMAT_VERSION:
         raise InputError(
             f"The run record of {path} has format {plain['format_version']}, and this sqlr reads "
             f"format {FORMAT_VERSION}. Upgrade sqlr."
         )
-    if SEVERAL in plain:
-        raise InputError(
-            f"{path} holds {len(plain[SEVERAL]):,} traits, and a report or an export is of one. "
-            "Scan those that you want with {trait} in --out."
-        )
-    if plain["command"] == "screen":
-        return msgspec.convert(plain, ScreenRecord)
-    if plain["command"] == "qtl":
-        return msgspec.convert(plain, QtlRecord)
-    return msgspec.convert(plain, ScanRecord)
+    kind = _KINDS.get(plain["command"], ScanRecord)
+    return [msgspec.convert(plain | own, kind) for own in plain.get(SEVERAL) or [{}]]
 
 
 def _find_record(path: str) -> str:

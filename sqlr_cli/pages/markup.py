@@ -3,7 +3,7 @@
 import html
 from collections.abc import Iterable
 
-from sqlr_cli.report.text import printable
+from sqlr_cli.pages.text import printable
 
 _VOID = ("img", "link", "meta", "source")
 

@@ -1,5 +1,6 @@
 """A scan's rows as points to plot: a few numbers each, thinned to what the eye can tell apart."""
 
+import dataclasses
 import math
 import re
 from dataclasses import dataclass
@@ -7,12 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from sqlr_cli.report.reading import SavedResults
+from sqlr_cli.messages.errors import InputError
+from sqlr_cli.messages.wording import SMALLEST_P
+from sqlr_cli.pages.reading import SavedResults, column_names, read_columns
+from sqlr_cli.readers.tabular.matrix_layout import names_chromosome
+from sqlr_cli.readers.tabular.places import places_among
 
 KNEE = 10.0  # of -log10 P: a tall axis is logarithmic above it
 _GRID = (900, 400)
 _CHUNK = 1 << 20
 _QQ_HEAD = 500
+_FALSE_DISCOVERIES = 0.05
+_PARTS = ("sqlr", "linear", "bends", "x", "chromosome")
 _X_COLUMNS = {"genotypes": ["CHR", "BP"], "matrix": ["BETA_LIN"]}
 
 
@@ -32,14 +39,19 @@ class Points:
     chromosomes: list[str]
     found: tuple[np.ndarray, np.ndarray]
     line: float
+    bends: np.ndarray | None = None  # of P_NONLIN
+    false_discoveries: float | None = None  # the height at which Q is 0.05
 
 
 def read_points(results: SavedResults) -> Points:
     extra = _X_COLUMNS.get(results.kind, [])
     numbers = dict(zip(("sqlr", "linear", "x"), ("MLOG10P", "MLOG10P_LIN", *extra[-1:])))
-    parts: dict[str, list[np.ndarray]] = {n: [] for n in ("sqlr", "linear", "x", "chromosome")}
-    codes: dict[str, int] = {}
-    for chunk in results.chunks(["MLOG10P_LIN", *extra]):
+    parts: dict[str, list[np.ndarray]] = {name: [] for name in _PARTS}
+    codes, discoveries = dict[str, int](), 0
+    for chunk in results.chunks(["MLOG10P_LIN", "P_NONLIN", "Q", *extra]):
+        discoveries += int(np.count_nonzero(chunk["Q"].to_numpy() <= _FALSE_DISCOVERIES))
+        bends = np.maximum(chunk["P_NONLIN"].to_numpy(), SMALLEST_P)
+        parts["bends"].append(-np.log10(bends).astype(np.float32))
         for name, column in numbers.items():
             parts[name].append(_finite(chunk[column], np.float64 if name == "x" else np.float32))
         if "CHR" in extra:
@@ -51,7 +63,31 @@ def read_points(results: SavedResults) -> Points:
     if results.record.command == "qtl":  # its threshold is of Q
         line = _above(columns["sqlr"], results.ranked.significant.by_sqlr, results)
     found = columns["sqlr"] >= line, columns["linear"] >= line
-    return Points(**columns, chromosomes=list(codes), found=found, line=line)
+    has_rate = discoveries and results.kind != "genotypes"
+    rate = float(columns["sqlr"][discoveries - 1]) if has_rate else None
+    return Points(
+        **columns, chromosomes=list(codes), found=found, line=line, false_discoveries=rate
+    )
+
+
+def placed(results: SavedResults, points: Points) -> Points | None:
+    """A matrix's points on the chromosomes, if its annotations say where the features are."""
+    names = column_names(results.path)
+    annotations = names[names.index("FEATURE") : names.index("N")]
+    if not any(map(names_chromosome, annotations)):
+        return None
+    labels = pa.concat_tables(read_columns(results.path, annotations, as_text=True))
+    try:
+        places = places_among(labels, results.path)
+    except InputError:  # they are not positions after all
+        return None
+    if places is None or np.isnan(x := places["START"].to_numpy()).all():
+        return None
+    chromosomes, index = results.genome.canonical_column(places["CHR"].filter(x == x))
+    known, codes = np.unique(chromosomes, return_inverse=True)
+    chromosome = np.zeros(len(x), np.int32)
+    chromosome[x == x] = codes[index]
+    return dataclasses.replace(points, x=x, chromosome=chromosome, chromosomes=known.tolist())
 
 
 def read_genes(results: SavedResults) -> Points:

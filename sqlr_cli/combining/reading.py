@@ -11,10 +11,9 @@ import pyarrow.compute as pc
 from scipy import special
 
 from sqlr_cli.messages.errors import InputError
+from sqlr_cli.pages.reading import column_names, read_columns
 from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.source import VARIANT_LABELS
-from sqlr_cli.readers.tabular.text import opened_text
-from sqlr_cli.report.reading import read_columns
 from sqlr_cli.results.columns import SCORES
 
 _OF_VARIANTS = ("N_HET", "N_HOM", "EAF", "BETA_DOM", "SE_DOM")
@@ -42,8 +41,7 @@ class CohortFile:
 
     @classmethod
     def open(cls, path: str) -> "CohortFile":
-        with opened_text(path) as file:
-            columns = file.readline(1 << 20).rstrip("\r\n").split("\t")
+        columns = column_names(path)
         for name in filter(columns.__contains__, _OTHERS):
             raise InputError(f"{path} holds {_OTHERS[name]}. sqlr meta takes scans of one trait.")
         labels = (

@@ -1,6 +1,7 @@
 """The charts of a whole scan."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,20 +9,32 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 from scipy import special
 
-from sqlr_cli.report import points as pts
-from sqlr_cli.report.charts import BLACK, BLUE, GREY, ORANGE, PALE, SQUARE, WIDE, Chart
-from sqlr_cli.report.hits import loci
-from sqlr_cli.report.points import KNEE, Points, largest, squeezed, thinned
-from sqlr_cli.report.reading import SavedResults
-from sqlr_cli.report.text import label
+from sqlr_cli.pages import points as pts
+from sqlr_cli.pages.charts import (
+    BLACK,
+    BLUE,
+    GREY,
+    LOG_P,
+    ORANGE,
+    PALE,
+    SQUARE,
+    WIDE,
+    Chart,
+    character_width,
+    mark_level,
+)
+from sqlr_cli.pages.points import KNEE, Points, largest, squeezed, thinned
+from sqlr_cli.pages.reading import SavedResults
+from sqlr_cli.pages.text import label
+from sqlr_cli.results.thresholds import rule_of
 
-_LOG_P = "\N{MINUS SIGN}log₁₀ P"
 _TALL = 4 * KNEE
 _MOST_VECTOR_POINTS = 1000
 _MOST_NAMES = 8
-_CHARACTER_INCHES = 0.07
 _NAME_HEIGHT = 0.045  # of the axes
 _NEITHER = {"color": GREY, "marker": "o", "markersize": 2.5}
+_PALER = _NEITHER | {"color": "#C3C8CF"}
+_BENT = {"color": BLUE, "marker": "D", "markersize": 4.5}
 _FOUND_BY: dict[tuple[bool, bool], dict[str, Any]] = {  # (SQLR, the linear test)
     (True, True): {"label": "both tests", "color": BLACK, "marker": "o", "markersize": 4.2},
     (True, False): {"label": "SQLR only", "color": BLUE, "marker": "D", "markersize": 4.5},
@@ -37,38 +50,56 @@ def scan_charts(results: SavedResults) -> list[Chart]:
         return []
     if results.record.command == "qtl":
         return [_manhattan(results, points)]
-    overview = (
-        _manhattan if results.kind == "genotypes" else _volcano if results.has_slopes else _best
-    )
-    return [chart(results, points) for chart in (overview, _qq, _comparison)]
+    on_genome = pts.placed(results, points) if results.kind == "matrix" else None
+    on_genome = points if results.kind == "genotypes" else on_genome
+    charts = [] if on_genome is None else [_manhattan(results, on_genome)]
+    if results.kind != "genotypes":
+        charts += [(_volcano if results.has_slopes else _best)(results, points)]
+    charts += [_qq(results, points), _comparison(results, points)]
+    if points.bends is not None and not np.isnan(points.bends).all():
+        charts += [] if on_genome is None else [_manhattan_of_bends(results, on_genome)]
+        charts += [] if results.is_cut else [_qq_of_bends(results, points.bends)]
+    return charts
 
 
 def _qq(results: SavedResults, points: Points) -> Chart:
-    lambdas = results.ranked.lambdas
     curves = [("SQLR", "sqlr", BLUE, "o", pts.quantiles(points.sqlr, results.tested))]
     if not results.is_cut:  # the rows were chosen by P, so their ranks by P_LIN are unknown
         curves.append((results.linear_test, "linear", ORANGE, "^", pts.quantiles(points.linear)))
-    ranks = pts.spaced_ranks(results.tested)
-    diagonal = pts.expected(ranks, results.tested)
-    # The k-th smallest of n uniform values follows Beta(k, n + 1 - k).
-    band = special.betaincinv(ranks, results.tested + 1 - ranks, [[0.975], [0.025]])
-    low, high = -np.log10(band)
-
-    def draw(axes: Axes) -> None:
-        for order, (name, key, color, marker, (x, y)) in enumerate(curves):
-            style = {"color": color, "marker": marker, "markersize": 3.5, "zorder": 4 - order}
-            _dots(axes, x, y, label=f"{name}, λ = {getattr(lambdas, key):.3f}", **style)
-        axes.fill_between(diagonal, low, high, color=PALE, linewidth=0, label="95% band")
-        axes.plot(diagonal, diagonal, color=GREY, linewidth=0.8)
-        axes.set(xlabel=f"Expected {_LOG_P}", xlim=(0, None))
-        _p_axis(axes, "y", "Observed", max(high[0], *(largest(c[-1][1]) for c in curves)))
-
     caption = (
         "Without associations, points follow the grey line and λ is near 1. A rise at the right "
         "end is signal. A rise along the whole line is confounding (relatives, ancestry, batches) "
         "or a great many true effects. The band is pointwise, and assumes independent features."
     )
-    return Chart("qq", "QQ plot", caption, SQUARE, draw)
+    return Chart("qq", "QQ plot", caption, SQUARE, _quantiles(results, curves, results.tested))
+
+
+def _qq_of_bends(results: SavedResults, bends: np.ndarray) -> Chart:
+    curves = [("P_NONLIN", "nonlinear", BLUE, "o", pts.quantiles(bends))]
+    draw = _quantiles(results, curves, int(np.count_nonzero(~np.isnan(bends))))
+    caption = "Additive effects leave these points on the line, however many there are."
+    return Chart("qq-nonlinear", "QQ plot of the bends", caption, SQUARE, draw)
+
+
+def _quantiles(results: SavedResults, curves: list[Any], tested: int) -> Callable[[Axes], None]:
+    """Each curve has a name, its key among the lambdas, a colour, a marker and its points."""
+    ranks = pts.spaced_ranks(tested)
+    diagonal = pts.expected(ranks, tested)
+    # The k-th smallest of n uniform values follows Beta(k, n + 1 - k).
+    band = special.betaincinv(ranks, tested + 1 - ranks, [[0.975], [0.025]])
+    low, high = -np.log10(band)
+
+    def draw(axes: Axes) -> None:
+        for order, (name, key, color, marker, (x, y)) in enumerate(curves):
+            style = {"color": color, "marker": marker, "markersize": 3.5, "zorder": 4 - order}
+            inflation = getattr(results.ranked.lambdas, key)
+            _dots(axes, x, y, label=f"{name}, λ = {inflation:.3f}" if inflation else name, **style)
+        axes.fill_between(diagonal, low, high, color=PALE, linewidth=0, label="95% band")
+        axes.plot(diagonal, diagonal, color=GREY, linewidth=0.8)
+        axes.set(xlabel=f"Expected {LOG_P}", xlim=(0, None))
+        _p_axis(axes, "y", "Observed", max(high[0], *(largest(c[-1][1]) for c in curves)))
+
+    return draw
 
 
 def _comparison(results: SavedResults, points: Points) -> Chart:
@@ -126,16 +157,9 @@ def _manhattan(results: SavedResults, points: Points) -> Chart:
     layout = pts.lay_out(points)
     rows = thinned(layout.x, squeezed(points.sqlr))
     marked = _Marked(results, points, layout.x, rows, layout.is_odd)
-    names, centres, ends = layout.names, layout.centres, layout.ends
 
     def draw(axes: Axes) -> None:
-        margin = (ends[1] - ends[0]) / 100
-        axes.set_xlim(ends[0] - margin, ends[1] + margin)
-        if len(names) == 1:
-            axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x / 1e6:.9g}"))
-            axes.set_xlabel(f"Position on chromosome {label(names[0])} (Mb)")
-        else:
-            _name_chromosomes(axes, names, centres)
+        _genome_axis(axes, layout)
         marked.draw(axes)
         marked.name_the_best(axes)
 
@@ -143,9 +167,44 @@ def _manhattan(results: SavedResults, points: Points) -> Chart:
     return Chart("manhattan", f"Manhattan plot: {results.trait}", caption, WIDE, draw)
 
 
+def _manhattan_of_bends(results: SavedResults, points: Points) -> Chart:
+    layout, bends = pts.lay_out(points), points.bends
+    assert bends is not None
+    rows = thinned(layout.x, squeezed(bends))
+
+    def draw(axes: Axes) -> None:
+        _genome_axis(axes, layout)
+        odd, passes = layout.is_odd[rows], bends[rows] >= points.line
+        for own, style in ((~odd, _NEITHER), (odd, _PALER), (passes, _BENT)):
+            _dots(axes, layout.x[rows[own]], bends[rows[own]], **style)
+        mark_level(axes, points.line, _level_name(results, points.line))
+        _p_axis(axes, "y", "P_NONLIN", largest(bends, points.line))
+
+    caption = (
+        "Departures from a line. A neighbour or the trait's scale can make one: see sqlr loci."
+    )
+    return Chart("manhattan-nonlinear", f"Bends: {results.trait}", caption, (WIDE[0], 2.9), draw)
+
+
+def _level_name(results: SavedResults, line: float) -> str:
+    if results.record.command == "qtl":
+        return f"FDR {results.threshold:.0%}"
+    return f"P = {10**-line:.2g}, {rule_of(results.record).name}"
+
+
+def _genome_axis(axes: Axes, layout: pts.Layout) -> None:
+    names, (low, high) = layout.names, layout.ends
+    axes.set_xlim(low - (high - low) / 100, high + (high - low) / 100)
+    if len(names) == 1:
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x / 1e6:.9g}"))
+        axes.set_xlabel(f"Position on chromosome {label(names[0])} (Mb)")
+    else:
+        _name_chromosomes(axes, names, layout.centres)
+
+
 def _name_chromosomes(axes: Axes, names: list[str], centres: np.ndarray) -> None:
     """As many as fit."""
-    character = np.ptp(axes.get_xlim()) * _character_width(axes)
+    character = np.ptp(axes.get_xlim()) * character_width(axes)
     ticks, free = {}, -math.inf
     for name, centre in zip(names, centres):
         text = label(name, 12)
@@ -165,7 +224,9 @@ def _best(results: SavedResults, points: Points) -> Chart:
         axes.hlines(places, 0, np.fmax(sqlr, linear), color=PALE, zorder=0)
         axes.plot(sqlr, places, "o", color=BLUE, label="SQLR")
         axes.plot(linear, places, "^", color=ORANGE, fillstyle="none", label="F-test")
-        axes.axvline(line, color=GREY, linestyle="--", linewidth=0.8)
+        axes.axvline(
+            line, color=GREY, linestyle="--", linewidth=0.8, label=_level_name(results, line)
+        )
         axes.set_yticks(places, [label(hit.name) for hit in hits])
         axes.set_ylim(max(len(hits), 1) - 0.5, -0.5)
         _p_axis(axes, "x", "", max(largest(sqlr, line), largest(linear)))
@@ -195,7 +256,7 @@ class _Marked:
         rest = rows[~by_sqlr[rows] & ~by_linear[rows]]
         pale = np.zeros(len(rest), bool) if is_pale is None else is_pale[rest]
         add(rest[~pale], _NEITHER)
-        add(rest[pale], _NEITHER | {"color": "#C3C8CF"})
+        add(rest[pale], _PALER)
         for (sqlr, linear), style in _FOUND_BY.items():
             found = np.flatnonzero((by_sqlr == sqlr) & (by_linear == linear))
             if len(found):  # thinned apart, lest the crowd hide them
@@ -203,17 +264,21 @@ class _Marked:
                 name = style["label"].format(results.linear_test)
                 add(shown, style | {"label": f"{name} ({len(found):,})"})
         self._top = largest(points.sqlr, self._line)
-        best = [locus[0] for locus in loci(results.hits)][:_MOST_NAMES]
+        self._level, self._rate = _level_name(results, points.line), points.false_discoveries
         self._names = [
             (label(hit.name, 18), x[hit.number - 1], points.sqlr[hit.number - 1])
-            for hit in best
-            if results.is_significant(hit) and hit.number <= len(x)
+            for hit in results.hits[:_MOST_NAMES]
+            if results.is_significant(hit)
+            and hit.number <= len(x)
+            and x[hit.number - 1] == x[hit.number - 1]
         ]
 
     def draw(self, axes: Axes, top: float | None = None) -> None:
         for x, y, style in self._layers:
             _dots(axes, x, y, **style)
-        axes.axhline(self._line, color=GREY, linestyle="--", linewidth=0.8)
+        mark_level(axes, self._line, self._level)
+        if self._rate is not None:
+            mark_level(axes, self._rate, "FDR 5%", ":")
         _p_axis(axes, "y", "SQLR", top or self._top)
 
     def name_the_best(self, axes: Axes) -> None:
@@ -224,7 +289,7 @@ class _Marked:
         taken: list[tuple[float, float, float]] = []
         for name, x, y in self._names:
             across, up = on_axes((x, y))
-            half = len(name) * _character_width(axes) / 2
+            half = len(name) * character_width(axes) / 2
             centre, middle = min(max(across, half), 1 - half), up + _NAME_HEIGHT
             hidden = (np.abs(dots - (centre, middle)) < (half, _NAME_HEIGHT / 2)).all(axis=1)
             near = [abs(centre - c) < half + h and abs(up - u) < 0.06 for c, u, h in taken]
@@ -234,11 +299,6 @@ class _Marked:
                 axes.text(centre, middle, name, transform=axes.transAxes, **style)
 
 
-def _character_width(axes: Axes) -> float:
-    """As a share of the axes' width."""
-    return _CHARACTER_INCHES / (axes.figure.bbox.width / axes.figure.dpi - 0.7)
-
-
 def _dots(axes: Axes, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
     many = len(x) > _MOST_VECTOR_POINTS
     axes.plot(x, y, linestyle="none", markeredgewidth=0, rasterized=many, **style)
@@ -246,7 +306,7 @@ def _dots(axes: Axes, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
 
 def _p_axis(axes: Axes, which: str, name: str, top: float) -> None:
     """One very strong hit must not flatten all else."""
-    text, limit = f"{name} {_LOG_P}".strip(), 1.1 * top
+    text, limit = f"{name} {LOG_P}".strip(), 1.1 * top
     if top > _TALL:
         getattr(axes, f"set_{which}scale")("function", functions=(squeezed, pts.unsqueezed))
         steps = (1, 2, 5) if top < 300 else (1, 3) if top < 10_000 else (1,)

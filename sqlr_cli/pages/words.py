@@ -1,4 +1,4 @@
-"""The shape of a hit in a word. It describes the plot; it is not a test."""
+"""The shape of a hit in a word. Except for `sqlr loci`, it describes the plot and is no test."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from sqlr_cli.messages.wording import BENT_BELOW
-from sqlr_cli.report.hits import Group, Hit, Shape
+from sqlr_cli.pages.hits import Group, Hit, Shape
+from sqlr_cli.results.signals import VERDICTS
 
 Point = TypeVar("Point")
 
@@ -42,6 +43,8 @@ def verdict(hit: Hit, is_predictor: bool = False) -> Verdict:
 
 def _verdict(hit: Hit) -> Verdict:
     assert hit.shape is not None
+    if word := hit.row.get("SHAPE"):
+        return Verdict(word, VERDICTS[word])
     if hit.shape.is_by_level:
         return Verdict("by level", "The trait's adjusted mean at each level.")
     if "PEAK" in hit.row:
@@ -112,7 +115,7 @@ def _excess(first: Group, second: Group) -> float:
 
 
 def _of_curve(shape: Shape, is_bent: bool) -> Verdict:
-    course = _course_of_curve([fitted for _, fitted in shape.curve]) if is_bent else ()
+    course = _course_of_curve([fitted for _, fitted, _ in shape.curve]) if is_bent else ()
     if len(course) > 1 and len(_course_of_groups(shape.shown)) < len(course):
         return Verdict("curved", "The trait bends, but the bins are too uncertain to show a turn.")
     if course:

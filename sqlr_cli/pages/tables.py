@@ -1,0 +1,123 @@
+"""Hits and steps as HTML tables."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sqlr_cli.messages.wording import SMALLEST_P, feature_name, is_pair, is_variant
+from sqlr_cli.pages.markup import Html, tag
+from sqlr_cli.pages.text import label
+from sqlr_cli.results.peaks import LOCUS_GAP
+
+# The heading and meaning of each column, in order. A table shows those that its rows have.
+# The page's own begin with _, as no annotation column does.
+_COLUMNS = {
+    "RANK": ("Rank", ""),
+    "STEP": ("Step", ""),
+    "LOCUS": ("Locus", ""),
+    "_trait": ("Trait", ""),
+    "_feature": ("Feature", ""),
+    "_set": ("Set", ""),
+    "_name": ("Name", ""),
+    "P_GENE": ("P gene", "for the gene's whole window"),
+    "P": ("P", "the p-value of the association"),  # early, or a phone would cut off its exponent
+    "_word": ("Shape", ""),
+    "P_COND": ("P given", "given the locus's other signals"),
+    "P_NONLIN_COND": ("P bend", "for a departure from a line, given the neighbours"),
+    "GENE": ("Gene", "the nearest"),
+    "N_CREDIBLE": ("Credible", "variants in the 95% credible set"),
+    "_dominance": ("d/a", "the degree of dominance of the minor allele, with its 95% interval"),
+    "SELECTED": ("Selected", ""),
+    "CD": ("CD", "cumulative divergence, given the steps before"),
+    "CUTOFF": ("Cutoff", "what CD had to exceed"),
+    "Q": ("Q", "the false discovery rate"),
+    "P_LIN": ("P linear", "the test of a straight line"),
+    "P_NONLIN": ("P bend", "for a departure from a line"),
+    "Q_NONLIN": ("Q bend", "its false discovery rate, allowing for the choice of the lead"),
+    "BETA_LIN": ("Slope", "the linear effect of one unit, or one copy of A1"),
+    "SE_LIN": ("SE", ""),
+    "_odds": ("Odds ratio", "for one unit, or one copy of A1"),
+    "_interval": ("95% CI", ""),
+    "EAF": ("Frequency", "of A1"),
+    "COHORTS": ("Cohorts", ""),
+    "P_HET": ("P het", "for slopes that differ between cohorts"),
+    "PEAK": ("Peak", "where in the cycle the first wave is highest"),
+    "SIZE": ("Features", ""),
+    "N": ("N", ""),
+    "_lead": ("Variant", ""),
+    "_distance": ("Distance", "in bases, from the gene"),
+    "_place": ("Position", ""),
+    "_alleles": ("A1/A2", ""),
+    "_cases": ("Cases", ""),
+    "_lambda": ("λ", "the inflation of P"),
+    "_lambda_linear": ("λ linear", ""),
+    "_lambda_bend": ("λ bend", "that of P_NONLIN"),
+    "_threshold": ("Threshold", ""),
+    "_hits": ("Hits", ""),
+    "_loci": ("Loci", f"significant variants within {LOCUS_GAP / 1e6:g} Mb of the next are one"),
+    "_traits": ("Traits", "the strongest first"),
+}
+_TEXTS = (
+    "_trait", "_feature", "_set", "_name", "_word", "GENE", "SELECTED", "_lead", "_place",
+    "_alleles", "_traits",
+)  # fmt: skip
+_HALF_INTERVAL = 1.96  # standard errors
+
+
+def shown_row(row: dict[str, Any], as_odds: bool = False) -> dict[str, Any]:
+    """A result's columns, with its labels and intervals as a table shows them."""
+    row = row | {"_name": feature_name(row)} | _effect(row, as_odds)
+    if row.get("DOMINANCE") is not None:
+        low, high = row["DOMINANCE_LOW"], row["DOMINANCE_HIGH"]
+        ends = "unbounded" if low is None else f"{low:.2f} to {high:.2f}"
+        row["_dominance"] = f"{row['DOMINANCE']:.2f} ({ends})"
+    if not (is_variant(row) or is_pair(row)):
+        return row
+    alleles = "/".join(label(str(row[key]), 8) for key in ("A1", "A2"))
+    lead = {"_lead": row["SNP"], "_distance": row.get("DISTANCE")} if is_pair(row) else {}
+    return row | lead | {"_place": f"{row['CHR']}:{row['BP']}", "_alleles": alleles}
+
+
+def _effect(row: dict[str, Any], as_odds: bool) -> dict[str, Any]:
+    if (slope := row.get("BETA_LIN")) is None:
+        return {}
+    values = slope + _HALF_INTERVAL * (row.get("SE_LIN") or np.nan) * np.array([-1, 1])
+    low, high = np.exp(np.minimum(values, 700)) if as_odds else values
+    odds = {"_odds": math.exp(min(slope, 700))} if as_odds else {}
+    return odds | ({"_interval": f"{low:.3g} to {high:.3g}"} if low == low else {})
+
+
+def table(rows: list[dict[str, Any]], explained: bool = True) -> Html:
+    keys = [key for key in _COLUMNS if any(row.get(key) is not None for row in rows)]
+    head = tag("tr", *(tag("th", _COLUMNS[key][0], class_=_style(key)) for key in keys))
+    body = (tag("tr", *(tag("td", cell(row, k), class_=_style(k)) for k in keys)) for row in rows)
+    whole = tag("table", tag("thead", head), tag("tbody", *body))
+    meanings = "; ".join(": ".join(_COLUMNS[key]) for key in keys if _COLUMNS[key][1])
+    key = [tag("p", f"{meanings}.", class_="note")] * explained
+    hint = tag("p", "Scroll the table sideways for more.", class_="note narrow")
+    return tag("div", hint, tag("div", whole, class_="scroll", tabindex="0"), *key)
+
+
+def _style(key: str) -> str:
+    return key.lower().lstrip("_") if key in _TEXTS else "number"
+
+
+def cell(row: dict[str, Any], key: str) -> str:
+    value = row.get(key)
+    if value is None:
+        return "" if key in ("_word", "_cases", "_odds") else "NA"
+    if isinstance(value, str):
+        return value
+    if key.split("_")[0] in ("P", "Q"):
+        return _p_value(value, row.get(f"MLOG10{key}"))
+    return f"{value:,}" if isinstance(value, int) else f"{value:.3g}"
+
+
+def _p_value(p: float, minus_log: float | None) -> str:
+    if p > SMALLEST_P:
+        return f"{p:.2g}" if p >= 0.001 else f"{p:.1e}"
+    if minus_log is None:
+        return f"<{SMALLEST_P:g}"
+    exponent = math.ceil(minus_log)
+    return f"{min(10 ** (exponent - minus_log), 9.9):.1f}e-{exponent}"

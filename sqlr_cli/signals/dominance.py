@@ -1,0 +1,47 @@
+"""Where a variant's heterozygotes lie between its homozygotes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlr_cli.algebra.basis import project_off, with_means
+from sqlr_cli.algebra.design import Design
+
+_HALF_INTERVAL = 1.96
+_CLEARLY = 2.0  # standard errors
+
+
+@dataclass(frozen=True)
+class Dominance:
+    """`effects` are a, half the step to the minor homozygote, and d, the heterozygote's bend."""
+
+    effects: np.ndarray
+    covariance: np.ndarray
+
+    @classmethod
+    def of(cls, design: Design, dosages: np.ndarray) -> "Dominance":
+        minor = dosages if np.nanmean(dosages) <= 1 else 2 - dosages
+        columns = design.weigh(with_means(np.array([minor, 1 - np.abs(minor - 1)])))
+        columns = project_off(design.basis, columns)
+        inverse = np.linalg.pinv(columns @ columns.T, hermitian=True)
+        effects = inverse @ columns @ design.residual
+        left = design.residual - effects @ columns
+        return cls(effects, inverse * (left @ left) / max(len(left) - design.rank - 2, 1))
+
+    @property
+    def degree(self) -> tuple[float, float, float]:
+        """d / a, and Fieller's 95% interval. That has no ends where a may be 0."""
+        (a, d), ((aa, ad), (_, dd)) = self.effects, _HALF_INTERVAL**2 * self.covariance
+        if (lead := a * a - aa) <= 0:
+            return d / a if a else np.nan, -np.inf, np.inf
+        half = np.sqrt(max((a * d - ad) ** 2 - lead * (d * d - dd), 0))
+        return d / a, (a * d - ad - half) / lead, (a * d - ad + half) / lead
+
+    @property
+    def word(self) -> str:
+        """Of the minor allele, for an effect that is known to bend."""
+        steps = np.array([[1, 1], [-1, 1]])  # from each homozygote to the heterozygote
+        scores = steps @ self.effects / np.sqrt(np.diag(steps @ self.covariance @ steps.T) + 1e-300)
+        if scores.min() > _CLEARLY or scores.max() < -_CLEARLY:
+            return "overdominant"
+        return "dominant" if self.effects.prod() > 0 else "recessive"

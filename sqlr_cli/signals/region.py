@@ -1,0 +1,89 @@
+"""Some variants in memory, and their fits against any design of a model's samples."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from sqlr_cli.algebra.design import Design, Fit, fit_columns
+from sqlr_cli.algebra.frequencies import Tally, Thresholds
+from sqlr_cli.algebra.genotype_sieve import GenotypeSieve, Summands
+from sqlr_cli.algebra.sieves import DOSAGE_SIEVE
+from sqlr_cli.algebra.view import SampleView
+from sqlr_cli.association.observed import observe
+from sqlr_cli.readers.lookup import Lookup
+from sqlr_cli.readers.source import ROW, VARIANT_LABELS, Batch
+
+_DENSE_CELLS, _LEAST_DENSE = 1 << 19, 128
+
+
+class Region:
+    """Its variants are counted from 0, and `numbers` are theirs in the lookup."""
+
+    def __init__(self, batches: Sequence[Batch], view: SampleView) -> None:
+        self._batches, self._view = list(filter(len, batches)), view
+        self._starts = np.cumsum([0, *map(len, self._batches)])
+        tables = [batch.labels.select([*VARIANT_LABELS, ROW]) for batch in self._batches]
+        self.labels = pa.concat_tables(tables) if tables else pa.table({ROW: np.empty(0, int)})
+        self.numbers: np.ndarray = self.labels[ROW].to_numpy()
+
+    @classmethod
+    def read(
+        cls, lookup: Lookup, numbers: np.ndarray, view: SampleView, thresholds: Thresholds
+    ) -> "Region":
+        batches = lookup.pick([np.unique(numbers)])[0].read(Counter())
+        return cls([observe(batch, view, thresholds, Counter()).batch for batch in batches], view)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def among(self, kept: np.ndarray) -> "Region":
+        parts = np.split(kept, self._starts[1:-1])
+        return Region([b.take(np.flatnonzero(k)) for b, k in zip(self._batches, parts)], self._view)
+
+    def batch(self, variant: int) -> Batch:
+        index = int(np.searchsorted(self._starts, variant, "right")) - 1
+        return self._batches[index].take(np.array([variant - self._starts[index]]))
+
+    def dosages(self, variants: Sequence[int]) -> np.ndarray:
+        """[variant, row of the cohort]."""
+        rows = [self._view.dense(self.batch(variant).values) for variant in variants]
+        return np.concatenate(rows, dtype=float) if rows else np.empty((0, self._rows))
+
+    @property
+    def _rows(self) -> int:
+        return len(self._view if self._view.rows is None else self._view.rows)
+
+    def carriers(self) -> np.ndarray:
+        """Nearly the number of those who have the minor allele."""
+        tallies = [self._tally(batch)[1] for batch in self._batches]
+        return np.concatenate([np.minimum(t.alleles - t.hom, t.n - t.hom) for t in tallies])
+
+    def _tally(self, batch: Batch) -> tuple[np.ndarray, Tally]:
+        values = self._view.narrow(batch.values)
+        return values, Tally.of_genotypes(values, self._view)
+
+    def fits(self, design: Design, absent: np.ndarray | None = None) -> Fit:
+        """The cohort's rows that are `absent` count as missing for every variant."""
+        view, batches = self._view, self._batches
+        if design.whitening is not None or view.rows is not None:
+            return Fit(np.hstack([self._dense_fit(design, b.values).table for b in batches]))
+        if absent is not None and absent.any():
+            samples = np.arange(view.width)
+            samples[view.samples[absent]] = -1
+            batches = [batch.rearranged(samples) for batch in batches]
+        sieve, tables = GenotypeSieve({0: Summands([design], [])}, view.layout), []
+        for values, tally in map(self._tally, batches):
+            summed = sieve(values, tally).of(0)
+            tables.append(summed.fits[0].table)
+            if len(rows := np.flatnonzero(summed.imprecise & (summed.unit != 0))):
+                tables[-1][:, rows] = self._dense_fit(design, values[rows]).table
+        return Fit(np.hstack(tables))
+
+    def _dense_fit(self, design: Design, values: np.ndarray) -> Fit:
+        sieve = DOSAGE_SIEVE.imputing(design.whitening is not None)
+        size = max(_DENSE_CELLS // self._rows, _LEAST_DENSE * sieve.imputes, 1)
+        parts = (self._view.dense(values[at : at + size]) for at in range(0, len(values), size))
+        fits = (fit_columns(design, own.values, own.missing) for own in map(sieve.columns, parts))
+        return Fit(np.hstack([fit.table for fit in fits]))
