@@ -15,6 +15,7 @@ from validation.findings import Finding, in_parallel, reference_data, run_r, sha
 from validation.linked import linked_counts, sample_ids, write_linked
 
 ADDITIVE, RECESSIVE = np.array([0, 1, 2]), np.array([0, 0, 1])
+PANELS = ("mouse_hs1940", "mouse_hs_bglr", "1kg_lct")
 _SUSIE = """
 a <- commandArgs(TRUE); x <- as.matrix(read.table(a[1])); fit <- susie(x[, -1], x[, 1], L = 5)
 cat(if (length(fit$sets$cs)) length(fit$sets$cs[[1]]) else ncol(x) - 1)
@@ -31,7 +32,7 @@ class Panel:
         prefix = next(reference_data().joinpath(name).glob("*.bed")).with_suffix("")
         samples = len(prefix.with_suffix(".fam").read_text().splitlines())
         bim = pd.read_csv(prefix.with_suffix(".bim"), sep=r"\s+", header=None, dtype={0: str})
-        rows = np.flatnonzero(bim[0] == bim[0][0])[: 150 if name == "mouse_hs1940" else 2000]
+        rows = np.flatnonzero(bim[0] == bim[0][0])[: 150 if name.startswith("mouse") else 2000]
         counts = np.empty((len(rows), samples), np.int8)
         PgenReader(bytes(prefix.with_suffix(".bed")), samples).read_list(rows.astype("u4"), counts)
         counts = counts[(counts >= 0).all(axis=1)]
@@ -80,7 +81,7 @@ def _counted(name, seed):
     return {"right": len(found) == len(chosen), "covered": sum(covered), "sets": len(covered)}
 
 
-def counts(panels=("mouse_hs1940", "1kg_lct"), runs=150):
+def counts(panels=PANELS, runs=150):
     """One to three additive variants, each with a noncentrality of 150."""
     for name in panels:
         found = _runs(_counted, name, runs)
@@ -102,7 +103,7 @@ def _verdicts(name, seed):
     return bends | {"recessive": recessive.SHAPE[:1].tolist() == ["recessive"]}
 
 
-def verdicts(panels=("mouse_hs1940", "1kg_lct"), runs=100):
+def verdicts(panels=PANELS, runs=100):
     """The share of runs in which any signal is said to bend."""
     for name in panels:
         found = _runs(_verdicts, name, runs)
@@ -122,7 +123,7 @@ def _sizes(name, seed):
     return {"ours": len(ours), "theirs": theirs, "missed": chosen[0] not in ours}
 
 
-def beside_susie(panels=("mouse_hs1940", "1kg_lct"), runs=20):
+def beside_susie(panels=PANELS, runs=20):
     """Credible sets of a recessive variant. Where susieR finds none, its set is the region."""
     for name in panels:
         found = _runs(_sizes, name, runs)

@@ -43,6 +43,7 @@ class GrowingBasis:
         self.terms: list[Term] = []
         self.names: list[str] = []
         self.index: Candidates | None = None
+        self._straight = basis[:0]
         self.linear_rank, self.information = basis.shape
         self._weight = 1.0 if weight is None else weight
         self._norms = candidates.norms if weight is None else candidates.weighted_norms(weight)
@@ -57,7 +58,11 @@ class GrowingBasis:
     @classmethod
     def of(cls, covariates: Sequence[Covariate], n: int) -> "GrowingBasis":
         """Starting from the linear model."""
-        return cls(linear_basis(covariates, n)[0], Candidates(covariates, n))
+        grown = cls(linear_basis(covariates, n)[0], Candidates(covariates, n))
+        if any(covariate.is_straight for covariate in covariates):
+            others = linear_basis([c for c in covariates if not c.is_straight], n)[0]
+            grown._straight = new_directions(others, grown.basis)[0]
+        return grown
 
     def copy(self) -> "GrowingBasis":
         other = copy.copy(self)
@@ -107,6 +112,7 @@ class GrowingBasis:
         a bend too slight to detect would reach them all. So the first few then enter untested.
         """
         n, before = len(fitted), len(self.basis)
+        fitted = project_off(self._straight, fitted) if len(self._straight) else fitted
         squares = np.ones(n) if weight is None else weight**2
         spread = squares @ (fitted - np.average(fitted, weights=squares)) ** 2
         excess = spread / (residual @ residual / (n - before)) - before

@@ -22,16 +22,18 @@ class Covariate:
     """Numbers, or for a factor the index of each sample's level.
 
     One that `is_plain` was made with the trait, so its curves or products could rebuild that.
+    One that `is_straight` is also no part of the fitted mean along which a model bends.
     """
 
     name: str
     values: np.ndarray
     levels: tuple[str, ...] = ()
     is_plain: bool = False
+    is_straight: bool = False
 
     def take(self, samples: np.ndarray) -> "Covariate":
         if not self.levels:
-            return Covariate(self.name, self.values[samples], is_plain=self.is_plain)
+            return Covariate(self.name, self.values[samples], (), self.is_plain, self.is_straight)
         present, codes = np.unique(self.values[samples], return_inverse=True)
         levels = tuple(self.levels[int(code)] for code in present[~np.isnan(present)])
         return Covariate(self.name, np.where(codes < len(levels), codes, np.nan), levels)

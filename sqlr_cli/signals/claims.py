@@ -1,5 +1,6 @@
 """Whether a curve is real. It must survive its neighbours' lines, and a change of scale."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -51,10 +52,9 @@ class Claim:
 
 @dataclass(frozen=True)
 class Checked:
-    """`log_p` is given the `model`, which has the neighbours. `doubt` says what explains it."""
+    """`log_p` is given the neighbours, and `doubt` says what explains the curve."""
 
     log_p: float
-    model: TraitModel
     doubt: str | None = None
 
     @property
@@ -64,16 +64,17 @@ class Checked:
 
 def check(claim: Claim, search: Search, others: Sequence[int], alone: float) -> Checked:
     """`others` are the other signals, and `alone` is the claim's log p without them."""
-    model, conditioner = search.model(others), search.conditioner
-    log_p, columns = claim.log_p(model) if others else alone, search.columns(others)
+    log_p, columns = claim.log_p(search.model(others)) if others else alone, search.columns(others)
     if log_p < _WORTH_A_CHECK:
-        columns = np.vstack([columns, search.region.dosages(_neighbours(claim, search, columns))])
-        model = conditioner.given(columns)
-        log_p = max(log_p, np.nan_to_num(claim.log_p(model)))
+        neighbours = _neighbours(claim, search, columns)
+        columns = np.vstack([columns, search.region.dosages(neighbours)])
+        given = functools.partial(search.conditioner.given, columns, straight=len(neighbours))
+        log_p = max(log_p, np.nan_to_num(claim.log_p(given())))
     if not log_p < BENT:
-        return Checked(log_p, model, "neighbour" if alone < BENT else None)
-    is_of_scale = _on_another_scale(claim, search, columns) >= BENT
-    return Checked(log_p, model, "scale" if is_of_scale else None)
+        return Checked(log_p, "neighbour" if alone < BENT else None)
+    rescaled = _on_another_scale(claim, search, columns)
+    is_of_scale = rescaled is not None and claim.log_p(given(rescaled)) >= BENT
+    return Checked(log_p, "scale" if is_of_scale else None)
 
 
 def _lines(claim: Claim, search: Search) -> np.ndarray:
@@ -86,9 +87,8 @@ def _neighbours(claim: Claim, search: Search, columns: np.ndarray) -> list[int]:
     known, region = np.vstack([columns, with_means(_lines(claim, search))]), search.region
 
     def best(taken: list[int]) -> tuple[list[int], float]:
-        log_p = search.conditioner.rough(
-            region, np.vstack([known, region.dosages(taken)]), True
-        ).log_p
+        given = np.vstack([known, region.dosages(taken)])
+        log_p = search.conditioner.rough(region, given, True).log_p
         log_p[[*claim.variants, *taken]] = 0
         return [int(log_p.argmin())] * bool(log_p.any()), log_p.min()
 
@@ -103,14 +103,12 @@ def _neighbours(claim: Claim, search: Search, columns: np.ndarray) -> list[int]:
     return taken
 
 
-def _on_another_scale(claim: Claim, search: Search, columns: np.ndarray) -> float:
-    """The claim's log p: for cases on the scale of risk, and else on the likeliest scale."""
-    conditioner, lines = search.conditioner, _lines(claim, search)
-    cohort = conditioner.cohort
-    if cohort.trait.is_binary:
-        return claim.log_p(conditioner.given(columns, cohort.trait.values))
-    scale = _likeliest_scale(conditioner, np.vstack([columns, with_curves(lines)]))
-    return -np.inf if scale is None else claim.log_p(conditioner.given(columns, scale))
+def _on_another_scale(claim: Claim, search: Search, columns: np.ndarray) -> np.ndarray | None:
+    """The trait: for cases on the scale of risk, and else on the likeliest scale."""
+    if (trait := search.conditioner.cohort.trait).is_binary:
+        return trait.values
+    curves = with_curves(_lines(claim, search))
+    return _likeliest_scale(search.conditioner, np.vstack([columns, curves]))
 
 
 def _likeliest_scale(conditioner: Conditioner, columns: np.ndarray) -> np.ndarray | None:

@@ -77,13 +77,21 @@ class Conditioner:
         own = Design.of(design.basis, residual, design.weight, design.whitening)
         return line_share(region.fits(own, np.isnan(dosages)))
 
-    def given(self, columns: np.ndarray, trait: np.ndarray | None = None) -> TraitModel:
-        """Of this or a quantitative `trait`. A missing call drops its sample, as in --condition."""
+    def given(
+        self, columns: np.ndarray, trait: np.ndarray | None = None, straight: int = 0
+    ) -> TraitModel:
+        """Of this or a quantitative `trait`. A missing call drops its sample, as in --condition.
+
+        The last columns may be `straight`: to bend along a close neighbour is to take the curve.
+        """
         if not len(columns) and trait is None:
             return self.model
         kept, cohort = ~np.isnan(columns).any(axis=0), self.cohort
         cohort = (cohort if trait is None else cohort.with_values(trait)).without(~kept, "missing")
-        added = [Covariate(f"variant {i}", x[kept], is_plain=True) for i, x in enumerate(columns)]
+        added = [
+            Covariate(f"variant {i}", x[kept], (), True, i >= len(columns) - straight)
+            for i, x in enumerate(columns)
+        ]
         haploid = None if self._context.haploid is None else self._context.haploid[kept]
         cohort = cohort.adjusted_for(*added) if kept.sum() > 1 else cohort
         context = dataclasses.replace(self._context, cohort=cohort, haploid=haploid)
@@ -95,6 +103,8 @@ class Conditioner:
     def _shared_with(self, added: list[Covariate], is_whole: bool) -> Shared:
         if not is_whole:
             return Shared()
+        if any(covariate.is_straight for covariate in added):
+            return Shared(None, self._shared.covariance)
         start = self._shared.start and self._shared.start.copy()
         if start and added:
             start.take("variants", np.vstack([covariate.columns() for covariate in added]))

@@ -8,7 +8,7 @@ from sqlr_cli.algebra.basis import project_off, with_means
 from sqlr_cli.algebra.design import Design
 
 _HALF_INTERVAL = 1.96
-_CLEARLY = 2.0  # standard errors
+_CLEARLY = 2.5  # standard errors
 
 
 @dataclass(frozen=True)

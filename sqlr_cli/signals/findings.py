@@ -74,7 +74,7 @@ def _signal(
     checked = check(Claim.of_variant(search, signal), search, others, statistics["LOG_P_NONLIN"][0])
     given = search.model(others) if search.model(others).scanner else search.conditioner.model
     shape = given.shape(given.view.dense(variant.values)[0], 2, True)
-    curved = checked.model.diploid or checked.model
+    curved = given.diploid or given
     dosages = curved.view.dense(variant.values)[0].astype(float)
     degree, word = _dominance(curved, dosages, checked.log_p)
     verdict, log_p = _verdict(checked, shape, dosages, word), checked.log_p

@@ -66,25 +66,42 @@ class Locus:
     signals: list[int]
     hits: np.ndarray
 
+    @property
+    def numbers(self) -> np.ndarray:
+        return self.search.region.numbers
+
 
 def find_loci(
     hits: np.ndarray, atlas: Atlas, conditioner: Conditioner, bound: float
-) -> Iterator[Locus]:
+) -> list[Locus]:
     """Of one chromosome's hits, the best first. A locus that is not significant has no signal."""
-    runs = atlas.runs(hits)
+    runs, loci = atlas.runs(hits), list[Locus]()
     while runs:
-        locus = _locus(runs.pop(0), atlas, conditioner, bound)
-        while locus and locus.signals and (shadows := _shadows(locus, runs, atlas, bound)):
-            joined = np.concatenate([locus.hits, *(runs[i] for i in shadows)])
-            runs = [run for i, run in enumerate(runs) if i not in shadows]
-            locus = _locus(joined, atlas, conditioner, bound)
-        yield from filter(None, [locus])
+        own = runs.pop(0)
+        region = atlas.region(atlas.around(own), conditioner)
+        while len(region):
+            # Loci that share variants would each take the other's signals for their own.
+            if touched := [x for x in loci if np.isin(x.numbers, region.numbers).any()]:
+                loci = [x for x in loci if not any(x is other for other in touched)]
+                more = [(x.hits, x.numbers) for x in touched]
+            else:
+                locus = _locus(own, region, atlas, conditioner, bound)
+                shadows = _shadows(locus, runs, atlas, bound)
+                more = [(runs[i], atlas.around(runs[i])) for i in shadows]
+                more += [(own, linked) for linked in _linked_beyond(locus, atlas)]
+                runs = [run for i, run in enumerate(runs) if i not in shadows]
+            if not more:
+                loci.append(locus)
+                break
+            own = hits[np.isin(hits, np.concatenate([own, *(x[0] for x in more)]))]
+            numbers = np.concatenate([region.numbers, *(x[1] for x in more)])
+            region = atlas.region(numbers, conditioner)
+    return loci
 
 
-def _locus(hits: np.ndarray, atlas: Atlas, conditioner: Conditioner, bound: float) -> Locus | None:
-    region = _with_linked(hits, atlas, conditioner)
-    if not len(region):
-        return None
+def _locus(
+    hits: np.ndarray, region: Region, atlas: Atlas, conditioner: Conditioner, bound: float
+) -> Locus:
     search = atlas.search(region, conditioner)
     lead = search.best([], np.flatnonzero(region.numbers == hits[0]).tolist())
     if lead is None or search.log_p(lead) > bound * (1 - 1e-4):
@@ -92,16 +109,15 @@ def _locus(hits: np.ndarray, atlas: Atlas, conditioner: Conditioner, bound: floa
     return Locus(search, search.stepwise([lead], bound), hits)
 
 
-def _with_linked(hits: np.ndarray, atlas: Atlas, conditioner: Conditioner) -> Region:
-    """The hits' windows, and further out as far as there is LD with the best of them."""
-    region = atlas.region(atlas.around(hits, _SPARSE_NEIGHBOURS), conditioner)
-    kept = np.isin(region.numbers, atlas.around(hits))
-    for best in np.flatnonzero((region.numbers == hits[0]) & (not kept.all())).tolist():
-        linkage = conditioner.linkage(region, region.dosages([best])[0])
-        places = atlas.places[region.numbers]
-        linked = places[linkage > max(_LINKED, _CLEAR_LINK / len(conditioner.cohort))]
-        kept |= (places >= linked.min(initial=places[best])) & (places <= linked.max(initial=0))
-    return region.among(kept) if len(region) else region
+def _linked_beyond(locus: Locus, atlas: Atlas) -> Iterator[np.ndarray]:
+    """For each signal that has any, the variants outside the locus that are in LD with it."""
+    search, conditioner = locus.search, locus.search.conditioner
+    for signal, place in zip(locus.signals, atlas.places[locus.numbers[locus.signals]]):
+        beyond = np.setdiff1d(atlas.between(place, place, _SPARSE_NEIGHBOURS), locus.numbers)
+        if len(beyond) and len(region := atlas.region(beyond, conditioner)):
+            linkage = conditioner.linkage(region, search.region.dosages([signal])[0])
+            is_linked = linkage > max(_LINKED, _CLEAR_LINK / len(conditioner.cohort))
+            yield from [region.numbers[is_linked]] * bool(is_linked.any())
 
 
 def _shadows(locus: Locus, runs: list[np.ndarray], atlas: Atlas, bound: float) -> list[int]:
@@ -109,7 +125,11 @@ def _shadows(locus: Locus, runs: list[np.ndarray], atlas: Atlas, bound: float) -
     search, centre = locus.search, atlas.places[locus.hits[0]]
     near = {i: run for i, run in enumerate(runs) if abs(atlas.places[run[0]] - centre) < _REACH}
     leading = [run[:_STANDING] for run in near.values()]
-    if not near or not len(region := atlas.region(np.concatenate(leading), search.conditioner)):
+    if (
+        not locus.signals
+        or not near
+        or not len(region := atlas.region(np.concatenate(leading), search.conditioner))
+    ):
         return []
     columns = search.columns(locus.signals)
     before, after = (search.conditioner.rough(region, x).log_p for x in (columns[:0], columns))

@@ -38,10 +38,6 @@ class Region:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def among(self, kept: np.ndarray) -> "Region":
-        parts = np.split(kept, self._starts[1:-1])
-        return Region([b.take(np.flatnonzero(k)) for b, k in zip(self._batches, parts)], self._view)
-
     def batch(self, variant: int) -> Batch:
         index = int(np.searchsorted(self._starts, variant, "right")) - 1
         return self._batches[index].take(np.array([variant - self._starts[index]]))

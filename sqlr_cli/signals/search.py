@@ -17,6 +17,7 @@ MOST_SIGNALS = 20
 _COVERAGE = 0.95
 _CONFIRMED = 6  # of the roughly best, where the model has tails of its own
 _WITHIN_REACH = 0.8  # of the threshold's log
+_HINT = np.log(2e-3)
 _SWEEPS = 3
 _LEAST_PRIOR = 20.0  # the chi-square that a true effect is expected to have
 
@@ -77,15 +78,41 @@ class Search:
     def stepwise(self, signals: list[int], bound: float) -> list[int]:
         """From these on, while the best of the rest has a log p within the `bound`."""
         for _ in range(2 * MOST_SIGNALS):
-            rough = self.rough(signals).log_p[self._ranked(signals)[:1]]
-            if len(signals) == MOST_SIGNALS or not (rough <= _WITHIN_REACH * bound).any():
+            more = self._added(signals, bound) or self._split(signals, bound)
+            if len(signals) == MOST_SIGNALS or not more or {*more} == {*signals}:
                 break
-            if (new := self.best(signals)) is None or self.log_p(new, signals) > bound:
-                break
-            before, signals = {*signals}, self._refined([*signals, new], bound)
-            if {*signals} == before:
-                break
+            signals = more
         return sorted(signals, key=lambda variant: self.rough().log_p[variant])
+
+    def _next(self, signals: Sequence[int], bound: float) -> list[int]:
+        """The roughly best of the rest, if it is within the `bound`."""
+        best = self._ranked(signals)[:1]
+        return [*best[self.rough(signals).log_p[best] <= bound].tolist()]
+
+    def _added(self, signals: list[int], bound: float) -> list[int] | None:
+        new = self.best(signals) if self._next(signals, _WITHIN_REACH * bound) else None
+        is_signal = new is not None and self.log_p(new, signals) <= bound
+        return self._refined([*signals, new], bound) if is_signal and new is not None else None
+
+    def _split(self, signals: list[int], bound: float) -> list[int] | None:
+        """Two variants can hide each other, or behind one tag. So weak ones are tried as well."""
+        trial = signals
+        for added in (1, 2):
+            if not (new := self._next(trial, _HINT if added == 1 else _WITHIN_REACH * bound / 2)):
+                break
+            trial = self._settled([*trial, *new])
+            if self._evidence(trial) - self._evidence(signals) <= added * _WITHIN_REACH * bound:
+                return self._refined(trial, bound)
+        return None
+
+    def _settled(self, trial: list[int]) -> list[int]:
+        """Each is the roughly best given the others. A round that changes none costs nothing."""
+        for _ in range(_SWEEPS * len(trial)):
+            trial = trial[1:] + (self._next(trial[1:], 0) or trial[:1])
+        return trial
+
+    def _evidence(self, signals: Sequence[int]) -> float:
+        return sum(self.rough(signals[:i]).log_p[signal] for i, signal in enumerate(signals))
 
     def _refined(self, signals: list[int], bound: float) -> list[int]:
         """The first lead may only have tagged two later ones, so each is chosen again."""
