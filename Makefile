@@ -12,7 +12,9 @@ demo: $(VENV)/installed
 	mkdir -p build
 	$(BIN)/sqlr scan --bfile example_data/cohort --pheno example_data/traits.tsv \
 		--covar example_data/covariates.tsv --out build/demo.tsv
-	$(BIN)/sqlr report build/demo.tsv --out build/demo.html
+	$(BIN)/sqlr report build/demo.tsv --out build/demo.scan.html
+	$(BIN)/sqlr loci build/demo.tsv --out build/demo.loci.tsv
+	$(BIN)/sqlr report build/demo.loci.tsv --out build/demo.html
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest $(PARALLEL)

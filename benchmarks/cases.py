@@ -1,8 +1,19 @@
 """Every case, in the order of the table."""
 
-from benchmarks import formats, models, omics, options, relatives, reports, scale, scans, small
+from benchmarks import (
+    findings,
+    formats,
+    models,
+    omics,
+    options,
+    relatives,
+    reports,
+    scale,
+    scans,
+    small,
+)
 
-_MODULES = (scans, formats, models, relatives, omics, scale, reports, options, small)
+_MODULES = (scans, formats, models, relatives, omics, findings, scale, reports, options, small)
 
 
 def chosen(words, more=()):

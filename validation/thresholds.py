@@ -18,7 +18,7 @@ def best_of_nulls(traits, **options):
     best = []
     for first in range(0, traits.shape[1], _AT_ONCE):
         some = traits.iloc[:, first : first + _AT_ONCE]
-        found = sqlr_cli.scan(pheno=some, all_pheno=True, pfilter=1e-3, **options)
+        found = sqlr_cli.scan(pheno=some, pheno_name="all", pfilter=1e-3, **options)
         best += found.groupby("TRAIT").P.min().reindex(some.columns, fill_value=1).tolist()
     return np.array(best)
 

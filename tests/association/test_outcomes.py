@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sqlr_cli import InputError
 from tests.helpers import assert_met, assert_same, by_name, invoke, summary_of
-from tests.report.test_report import report
+from tests.pages.test_report import report
 from validation import outcomes
 
 

@@ -17,7 +17,7 @@ import pytest
 
 from benchmarks.reports import enlarge
 from sqlr_cli.pages import points
-from sqlr_cli.pages.hits import Hit, loci
+from sqlr_cli.pages.hits import Hit
 from sqlr_cli.pages.reading import SavedResults
 from sqlr_cli.pages.words import caution, verdict
 from sqlr_cli.results.record import as_plain
@@ -179,12 +179,6 @@ def test_words_for_genotypes(means, word):
     assert verdict(variant(means=means)).word == word  # a screen has no P_NONLIN
     assert verdict(variant(means=means, P_NONLIN=0.3)).word == "additive"
     assert caution(variant(means=means)) == ""
-
-
-def test_the_hits_of_one_broad_peak_are_one_locus():
-    places = [("7", 50), ("7", 53), ("8", 51), ("7", 47), ("7", 57), ("7", 70), ("9", 0), ("9", 0)]
-    hits = [variant(rank, (c, mb * 10**6)) for rank, (c, mb) in enumerate(places, 1)]
-    assert [[h.number for h in locus] for locus in loci(hits)] == [[1, 2, 4, 5], [3], [6], [7], [8]]
 
 
 def test_the_qq_plot_of_filtered_results_is_the_top_of_the_whole(example, tmp_path):
