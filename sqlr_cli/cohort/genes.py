@@ -1,6 +1,7 @@
 """The outcomes of `sqlr qtl`: a matrix's rows, grouped into genes, with their places."""
 
 import logging
+import os
 from collections import Counter
 from dataclasses import dataclass
 
@@ -10,15 +11,15 @@ import pyarrow.compute as pc
 
 from sqlr_cli.algebra.filtering import passing_rows
 from sqlr_cli.messages.errors import InputError
-from sqlr_cli.messages.wording import describe_losses
+from sqlr_cli.messages.wording import describe_losses, listing
 from sqlr_cli.options.methods import Windows
 from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.lookup import Lookup
 from sqlr_cli.readers.samples import index_in
 from sqlr_cli.readers.selection import Selection
-from sqlr_cli.readers.source import Source
+from sqlr_cli.readers.source import ROW, Source
 from sqlr_cli.readers.tabular.numbers import as_mask
-from sqlr_cli.readers.tabular.places import places_among, read_groups, read_places
+from sqlr_cli.readers.tabular.places import places_among, read_groups, read_places, without_versions
 from sqlr_cli.readers.tabular.tables import read_names
 
 log = logging.getLogger("sqlr")
@@ -50,8 +51,9 @@ def find_genes(
     places = _places(labels, genes, matrix.samples.origin, options, passed_over)
     rules = [("in no group", as_mask(pc.is_valid(genes)))]
     if wanted is not None:
-        listed = pa.array(wanted, pa.string())
-        rules += [("--features", (index_in(names, listed) >= 0) | (index_in(genes, listed) >= 0))]
+        listed = without_versions(pa.array(wanted, pa.string()))
+        found = (index_in(without_versions(own), listed) >= 0 for own in (names, genes))
+        rules += [("--features", np.logical_or(*found))]
     rules += [("no position", _is_placed(places))]
     if selection.chromosomes and not options.trans:
         rules += [("--chr", _is_on(places, selection))]
@@ -69,6 +71,9 @@ def _groups(given: str, labels: pa.Table, passed_over: dict[str, Counter[str]]) 
     """From a column of the matrix, such as QTLtools' gid, or else from a file."""
     names = labels["FEATURE"].combine_chunks()
     if given not in labels.column_names:
+        if not os.path.exists(given):
+            columns = listing([name for name in labels.column_names[1:] if name != ROW]) or "none"
+            raise InputError(f"--groups {given} is no file. The matrix's columns are: {columns}.")
         genes, passed_over[given] = read_groups(given, names)
         return genes
     genes = labels[given].combine_chunks()
@@ -87,12 +92,22 @@ def _places(
         names = labels["FEATURE"].combine_chunks()
         places = read_places(options.positions, "--positions", pa.concat_arrays([names, genes]))
         passed_over[places.origin] = places.passed_over
-        return places.of(pc.if_else(_is_placed(places.of(names)), names, genes))
-    if (own := places_among(labels, origin)) is not None:
-        return own
+        found = places.of(pc.if_else(_is_placed(places.of(names)), names, genes))
+        if not _is_placed(found).any():
+            raise InputError(
+                f"{places.origin} places no row of {origin}. It has names like "
+                f"'{places.table['ID'][0]}', and the rows are named like '{names[0]}'."
+            )
+        return found
+    try:
+        if (own := places_among(labels, origin)) is not None:
+            return own
+    except InputError as error:
+        raise InputError(f"{error} Or give the genes' places with --positions.") from error
     if not options.trans:
         raise InputError(
-            f"{origin} has no columns chr, start and end. Give the genes' places with --positions."
+            f"{origin} has no columns chr, start and end beside its genes' names. Give their "
+            "places with --positions."
         )
     log.warning(f"{origin} has no positions, so no window is left out: some pairs may be cis.")
     nowhere = np.zeros(len(labels))

@@ -27,7 +27,8 @@ def as_file(results: "str | os.PathLike[str] | pd.DataFrame", name: str) -> Iter
         raise InputError(f"Results are a path or a DataFrame, not a {type(results).__name__}.")
     with tempfile.TemporaryDirectory(prefix="sqlr-") as folder:
         path, attrs = os.path.join(folder, name), results.attrs
-        parquet.write_table(pa.Table.from_pandas(results, preserve_index=False), path)
+        table = pa.Table.from_pandas(results, preserve_index=False)
+        parquet.write_table(table.replace_schema_metadata(), path)
         if records := [attrs["record"]] if "record" in attrs else attrs.get("records"):
             Path(record_path(path)).write_text(plain_as_json(records), "utf-8")
         yield path

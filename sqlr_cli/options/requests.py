@@ -1,5 +1,6 @@
 """Each command's options together, checked before any work starts."""
 
+import re
 from dataclasses import dataclass
 
 from sqlr_cli.messages.errors import InputError
@@ -85,6 +86,11 @@ class QtlRequest(Windows, PairsOutput, ScanRequest):
             )
         for name in self.given().keys() & {"pairs", "groups", "draws"} if self.trans else ():
             raise InputError(f"{flag(name)} is for the windows. --trans writes its pairs to --out.")
+        number = str(self.shard).partition("/")[0].lstrip("0")
+        if self.shard and self.pairs and not re.search(rf"(?<!\d)0*{number}(?!\d)", self.pairs):
+            raise InputError(
+                f"Each shard writes its own --pairs, so put its number, {number}, into that name."
+            )
         if self.pfilter is not None and not (self.trans or self.pairs):
             raise InputError("--pfilter chooses among pairs, so it needs --pairs FILE or --trans.")
         if self.kinship and self.random:

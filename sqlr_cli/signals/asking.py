@@ -89,10 +89,8 @@ class Asker:
             if index < 0 or not len(own := chosen[members[index]]):
                 self.lost["not in the sets"] += 1
                 continue
-            bound = base.bound - math.log(len(own))  # a member is one of many
-            yield OfSet(
-                base.owner | {"SET": name}, base.trait, self._model(fitter, own), bound, own
-            )
+            owner = base.owner | {"SET": name}
+            yield OfSet(owner, base.trait, self._model(fitter, own), base.bound, own)
 
     def of_genes(self, base: Question, hits: pa.Table, fitter: Fitter) -> Iterator[Question]:
         """In a window, the bound is the weakest eGene's, for as many tests as this one has."""

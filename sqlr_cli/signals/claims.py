@@ -64,11 +64,19 @@ class Checked:
 
 def check(claim: Claim, search: Search, others: Sequence[int], alone: float) -> Checked:
     """`others` are the other signals, and `alone` is the claim's log p without them."""
-    log_p, columns = claim.log_p(search.model(others)) if others else alone, search.columns(others)
+    columns = search.columns([other for other in others if other not in claim.variants])
+    if others and len(claim.variants) > 1:  # beside its members' curves, only products are left
+        lines = _lines(claim, search)
+        columns = np.vstack([columns, with_curves(lines)[len(lines) :]])
+    # To bend along the signals of a set would take their product too.
+    straight = len(columns) * (len(claim.variants) > 1)
+    given = functools.partial(search.conditioner.given, columns, straight=straight)
+    log_p = claim.log_p(given() if straight else search.model(others)) if others else alone
     if log_p < _WORTH_A_CHECK:
         neighbours = _neighbours(claim, search, columns)
         columns = np.vstack([columns, search.region.dosages(neighbours)])
-        given = functools.partial(search.conditioner.given, columns, straight=len(neighbours))
+        straight += len(neighbours)
+        given = functools.partial(search.conditioner.given, columns, straight=straight)
         log_p = max(log_p, np.nan_to_num(claim.log_p(given())))
     if not log_p < BENT:
         return Checked(log_p, "neighbour" if alone < BENT else None)

@@ -1,6 +1,7 @@
 """The tasks of `sqlr loci`: a chromosome's hits, a gene's window, or variants tested together."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -56,8 +57,9 @@ class OfSet(Question):
             return [None]
         lead = min(members, key=lambda member: search.rough().log_p[member])
         best = search.best([], [lead])
-        lead = best if best is not None and search.log_p(best) <= self.bound else lead
-        signals = search.stepwise([lead], self.bound)
+        bound = self.bound - math.log(len(search.region))  # a variant is one of many
+        lead = best if best is not None and search.log_p(best) <= bound else lead
+        signals = search.stepwise([lead], bound)
         return [describe(Locus(search, signals, self.hits), self.owner, Unit(members, signals[:1]))]
 
 

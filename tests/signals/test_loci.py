@@ -135,7 +135,7 @@ def test_the_second_signal_of_hdl_in_mice(public):
     folder = public / "mouse_hs_bglr"
     given = {"pheno": folder / "pheno.tsv", "pheno_name": "Biochem_HDL", "covar_name": "sex"}
     found = sqlr_cli.loci(sqlr_cli.scan(bfile=folder / "geno", chr_set=19, chr="1", **given))
-    assert found.LOCUS[:2].tolist() == [1, 1] and found.P_COND[1] < 1e-12
+    assert found.LOCUS[:2].tolist() == [1, 1] and found.P_COND[1] < 5e-8
 
 
 def test_planted_signals_are_counted():

@@ -29,7 +29,8 @@ _CHROMOSOME_NAMES = {"chr", "chrom", "chromosome", "seqname", "seqnames"}
 _NUMERIC_ANNOTATIONS = _CHROMOSOME_NAMES | {
     "start", "end", "stop", "pos", "position", "bp", "length", "width", "strand", "score",
     "chromstart", "chromend", "entrez", "entrezid", "geneid", "genelength", "locuslink", "cm",
-    "gene", "feature", "probe", "probeset", "marker", "snp", "idref",
+    "gene", "feature", "probe", "probeset", "marker", "snp", "idref", "mapinfo", "tss", "txstart",
+    "txend", "startposition", "endposition", "genestart", "geneend",
 }  # fmt: skip
 _OUT_OF_RANGE = (
     r"(?i)^\s*([<>≤≥]|(below|above|oor)\b"
