@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.combining.matching import NOTES, Matched, match_names, match_variants
-from sqlr_cli.combining.pooling import Pool
-from sqlr_cli.combining.reading import CohortFile
+from sqlr_cli.combining.pooling import IN_UNITS, Pool
+from sqlr_cli.combining.reading import CohortFile, ratio_of_units
 from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.source import VARIANT_LABELS
@@ -109,6 +109,8 @@ def _pooled(rows: pa.Table, matched: Matched, cohorts: Sequence[CohortFile]) -> 
     if is_of_variants:
         np.maximum.at(notes := np.zeros(len(matched.first), int), matched.feature, matched.notes)
         statistics["ALLELE_NOTE"] = pa.array(NOTES).take(notes[features])
+    for name in statistics.keys() & IN_UNITS if ratio_of_units(cohorts) else ():
+        statistics[name] = np.full(len(labels), np.nan)
     if not cohorts[0].has_cases:
         del statistics["N_CASES"]
     is_peak = np.zeros(len(labels), bool)

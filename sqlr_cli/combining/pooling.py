@@ -22,6 +22,11 @@ from sqlr_cli.algebra.levels import (
 from sqlr_cli.results.columns import SCORES
 from sqlr_cli.results.store import KEY, sort_key
 
+_FEW_CASES, _RARE = 10, 50  # minor alleles
+_SWAYED = 1.5
+# These have the trait's units.
+IN_UNITS = ("BETA_LIN", "SE_LIN", "F_LIN", "LOG_P_LIN", "LOG_P_HET", "I2_HET", "BETA_DOM", "SE_DOM")
+
 
 class Pool:
     """Rows, each of a `feature` from 0, whose slopes are to be multiplied by their `signs`."""
@@ -50,12 +55,23 @@ class Pool:
     def statistics(self, is_of_variants: bool) -> Statistics:
         counts = {name: self._sum(self._column(name)) for name in ("N", "N_CASES")}
         own = self._of_variants() if is_of_variants else self._of_values()
-        return counts | self._linear() | own | {"STATUS": np.zeros(self._size, np.int8)}
+        rare = self._minor_alleles() if is_of_variants else np.full(len(self._rows), np.inf)
+        return counts | self._linear(rare) | own | {"STATUS": np.zeros(self._size, np.int8)}
 
-    def _linear(self) -> Statistics:
+    def _linear(self, rare: np.ndarray) -> Statistics:
+        """`rare` counts each row's minor alleles: for cases, those of the smaller group."""
         slopes, weights = self._column("BETA_LIN") * self._signs, self._column("SE_LIN") ** -2
+        information, scores = self._information(), self._column("Z_LINE") * self._signs
+        # A log odds ratio from a few carriers leans one way, and that adds up. A score does not.
+        is_scored = self._any(rare < _FEW_CASES) & ~np.isnan(self._column("N_CASES") + scores)
+        slopes = np.where(is_scored, scores / np.sqrt(information), slopes)
+        weights = np.where(is_scored, information, weights)
         (slope, total), cohorts = self._weighted(slopes, weights), np.bincount(self._feature)
-        spread, df = self._sum(weights * (slopes - slope[self._feature]) ** 2), cohorts - 1
+        spread, df = self._spread(slopes, weights), cohorts - 1
+        # One outlying carrier moves a slope, but not a score.
+        of_scores = self._spread(scores / np.sqrt(information), information)
+        is_swayed = (self._sum(rare < _RARE) > 0) & (spread > df + _SWAYED * of_scores + 2)
+        spread = np.where(is_swayed, of_scores, spread)
         return {
             "BETA_LIN": slope,
             "SE_LIN": total**-0.5,
@@ -65,6 +81,27 @@ class Pool:
             "LOG_P_HET": log_share_tail(spread / CHI_SQUARE_NU, df, CHI_SQUARE_NU + df),
             "I2_HET": np.where(df > 0, 1 - df / np.maximum(spread, np.maximum(df, 1)), np.nan),
         }
+
+    def _any(self, marks: np.ndarray) -> np.ndarray:
+        """For each row, whether one of its feature's several rows is marked."""
+        return ((self._sum(marks) > 0) & (np.bincount(self._feature) > 1))[self._feature]
+
+    def _spread(self, slopes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Cochran's Q."""
+        mean = self._weighted(slopes, weights)[0]
+        return self._sum(weights * (slopes - mean[self._feature]) ** 2)
+
+    def _information(self) -> np.ndarray:
+        """About a variant's log odds ratio, or in proportion about its slope."""
+        if "N_HET" not in self._rows.column_names:
+            return self._effective_samples()
+        n, het, hom = map(self._column, ("N", "N_HET", "N_HOM"))
+        squares = np.maximum(het + 4 * hom - (het + 2 * hom) ** 2 / n, 0.1)
+        return self._effective_samples() * squares / (4 * n)
+
+    def _minor_alleles(self) -> np.ndarray:
+        n, cases, frequency = map(self._column, ("N", "N_CASES", "EAF"))
+        return 2 * np.fmin(n, np.minimum(cases, n - cases)) * np.minimum(frequency, 1 - frequency)
 
     def _effective_samples(self) -> np.ndarray:
         n = self._column("N")

@@ -91,7 +91,13 @@ def _significant(saved: SavedTable, records: Sequence[Ranked], levels: Sequence[
 
 
 def _reopened(scan: ScanRequest, records: Sequence[Ranked], scratch: str | None) -> Study:
-    study = open_study(scan, None if scan.sets is None else read_sets(scan.sets), scratch)
+    try:
+        study = open_study(scan, None if scan.sets is None else read_sets(scan.sets), scratch)
+    except InputError as error:
+        raise InputError(
+            f"{error} sqlr loci reads the inputs that the run record names: run it from the "
+            "scan's folder, or name them anew."
+        ) from error
     warn_of_changes(study, records)
     return study if scan.model else study.with_own_components(scan)
 

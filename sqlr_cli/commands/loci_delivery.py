@@ -1,5 +1,6 @@
 """From findings to the table of `sqlr loci`, and its record."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,6 +22,8 @@ from sqlr_cli.results.privacy import shareable_hit
 from sqlr_cli.results.record import GeneSpan, LociRecord, RegionPlot, Row, RunRecord, Stopwatch
 from sqlr_cli.results.signals import signal_columns
 from sqlr_cli.signals.findings import Finding, Signal
+
+log = logging.getLogger("sqlr")
 
 _MOST_PLOTS, _MOST_GENES = 200, 60
 _IN_RECORD = (
@@ -49,6 +52,11 @@ def deliver_loci(
     )
     atlas = _Genes(genes, Genome(scanned.inputs.autosomes or Genome.autosomes))
     table = _table(findings, atlas, _owners(saved))
+    if genes and (unnamed := table["GENE"].null_count):
+        log.warning(
+            f"{genes.origin} has no gene on the chromosome of {unnamed:,} signal(s). Its "
+            f"chromosomes are named like '{genes.table['CHR'][0]}'."
+        )
     tsv.write_table(space, request.out, table)
     start = {name: getattr(scanned, name) for name in RunRecord.__struct_fields__}
     start |= {"format_version": record.FORMAT_VERSION, "version": sqlr_cli.__version__}

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import sqlr_cli
 from sqlr_cli.combining.parts import Combined, combine
-from sqlr_cli.combining.reading import CohortFile
+from sqlr_cli.combining.reading import CohortFile, ratio_of_units
 from sqlr_cli.commands.delivery import Delivered, Delivery, Stored
 from sqlr_cli.execution.resources import allotted_cpus, limited_to
 from sqlr_cli.messages.errors import InputError
@@ -24,7 +24,7 @@ from sqlr_cli.results.remainder import Remainder
 log = logging.getLogger("sqlr")
 
 MAX_COHORTS = 500
-_FEW_SHARED = 0.1  # of a cohort's rows, or of the largest other's
+_FEW_SHARED = 0.3  # of a cohort's rows, or of the largest other's
 
 
 @watching()
@@ -35,6 +35,11 @@ def run_meta(paths: Sequence[str], request: MetaRequest, in_memory: bool = False
     with limited_to(request.threads or allotted_cpus()), writing as space:
         combined = combine(cohorts, genome, space.folder)
         _check_overlap(cohorts, combined)
+        if ratio := ratio_of_units(cohorts):
+            log.warning(
+                f"The cohorts' slopes differ {ratio:.2g}-fold in their units, so the linear "
+                "columns and P_HET are NA. P and P_NONLIN hold. For slopes, scan on one scale."
+            )
         stored = Stored(combined.runs, [_record(cohorts, combined, request, genome)], [Remainder()])
         delivery = Delivery(request.out, request.pfilter, in_memory, space, stopwatch)
         return delivery.ranked(stored, stored.ranking(), {})
@@ -57,13 +62,14 @@ def _opened(paths: Sequence[str]) -> list[CohortFile]:
     if older := [cohort.path for cohort in cohorts if not cohort.has_curves]:
         log.warning(
             f"These combine for the line alone, by their P_LIN, since they have no Z_CURVE: "
-            f"{listing(older)}. They are of sqlr 0.2.0, or of --given-others."
+            f"{listing(older)}. They are of sqlr 0.2.0, or of --given-others. A new scan would "
+            "add the curves, and be safer for a skewed trait."
         )
     return cohorts
 
 
 def _check_overlap(cohorts: Sequence[CohortFile], combined: Combined) -> None:
-    what = "build, and the chromosomes' names" if cohorts[0].is_of_variants else "features' names"
+    what = "build, chromosomes and alleles" if cohorts[0].is_of_variants else "features' names"
     for number, cohort in enumerate(cohorts):
         if not (shared := combined.shared[number]):
             raise InputError(f"{cohort.path} shares no row with another cohort. Check the {what}.")

@@ -17,6 +17,7 @@ from sqlr_cli.options.running import (
     ScreenOutput,
 )
 
+_WITHOUT_DRAWS = {"sets", "given_others", "raw_residuals"}
 _AS_UNRELATED = "the network and its permutations take the samples as unrelated"
 _SAME_RELATIVES = "each allows for the same relatives"
 _NO_CHROMOSOMES = "a matrix's features have no chromosome to leave out"
@@ -48,9 +49,10 @@ class ScanRequest(Inputs, Method, Training, Running, Cluster, ScanOutput):
         for (first, second), reason in NOT_TOGETHER.items():
             if first in given and second in given:
                 raise InputError(f"{flag(first)} cannot be combined with {flag(second)}: {reason}.")
-        for name in given.keys() & {"sets", "given_others"} if self.threshold == AUTO else ():
+        for name in given.keys() & _WITHOUT_DRAWS if self.threshold == AUTO else ():
             raise InputError(
-                f"--threshold auto is for single features. With {flag(name)}, give a p-value."
+                "--threshold auto is for single features and normal scores. With "
+                f"{flag(name)}, give a p-value."
             )
         if self.kinship == LOCO and not self.has_genotypes:
             raise InputError("--kinship loco needs genotypes. With --expr, give --kinship FILE.")

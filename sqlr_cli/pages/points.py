@@ -64,7 +64,7 @@ def read_points(results: SavedResults) -> Points:
         line = _above(columns["sqlr"], results.ranked.significant.by_sqlr, results)
     found = columns["sqlr"] >= line, columns["linear"] >= line
     has_rate = discoveries and results.kind != "genotypes"
-    rate = float(columns["sqlr"][discoveries - 1]) if has_rate else None
+    rate = math.log10(results.tested / discoveries / _FALSE_DISCOVERIES) if has_rate else None
     return Points(
         **columns, chromosomes=list(codes), found=found, line=line, false_discoveries=rate
     )

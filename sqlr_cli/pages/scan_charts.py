@@ -180,10 +180,8 @@ def _manhattan_of_bends(results: SavedResults, points: Points) -> Chart:
         mark_level(axes, points.line, _level_name(results, points.line))
         _p_axis(axes, "y", "P_NONLIN", largest(bends, points.line))
 
-    caption = (
-        "Departures from a line. A neighbour or the trait's scale can make one: see sqlr loci."
-    )
-    return Chart("manhattan-nonlinear", f"Bends: {results.trait}", caption, (WIDE[0], 2.9), draw)
+    caption = "Departures from a line. A neighbour or the trait's scale can make one too."
+    return Chart("manhattan-nonlinear", f"Bends: {results.trait}", caption, WIDE, draw)
 
 
 def _level_name(results: SavedResults, line: float) -> str:

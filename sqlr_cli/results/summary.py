@@ -273,7 +273,8 @@ def _findings(record: ScanRecord) -> Iterator[Line]:
     found, lambdas, linear = record.significant, record.lambdas, record.null_model.linear_test
     rule = f" ({rule_of(record).name})" * ("threshold" in record.arguments)
     bends = f", P_NONLIN {lambdas.nonlinear:.3f}" if lambdas.nonlinear else ""
-    yield "Lambda", f"SQLR {lambdas.sqlr:.3f}, {linear} {lambdas.linear:.3f}{bends}"
+    straight = "NA" if lambdas.linear is None else f"{lambdas.linear:.3f}"
+    yield "Lambda", f"SQLR {lambdas.sqlr:.3f}, {linear} {straight}{bends}"
     yield (
         "Significant",
         f"at P <= {found.threshold:.2g}{rule}: {found.both:,} by both tests, "

@@ -1,13 +1,14 @@
 """Whether a curve is real. It must survive its neighbours' lines, and a change of scale."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from sqlr_cli.algebra.basis import project_off, standardise, with_means
 from sqlr_cli.algebra.design import Design
+from sqlr_cli.algebra.scores import normal_scores
 from sqlr_cli.association.fitters import TraitModel
 from sqlr_cli.association.set_sieve import feature_columns, fit_set, test_sets
 from sqlr_cli.models.continuous.scales import Scale
@@ -80,8 +81,8 @@ def check(claim: Claim, search: Search, others: Sequence[int], alone: float) -> 
         log_p = max(log_p, np.nan_to_num(claim.log_p(given())))
     if not log_p < BENT:
         return Checked(log_p, "neighbour" if alone < BENT else None)
-    rescaled = _on_another_scale(claim, search, columns)
-    is_of_scale = rescaled is not None and claim.log_p(given(rescaled)) >= BENT
+    scales = _other_scales(claim, search, columns)
+    is_of_scale = any(claim.log_p(given(trait)) >= BENT for trait in scales)
     return Checked(log_p, "scale" if is_of_scale else None)
 
 
@@ -111,12 +112,17 @@ def _neighbours(claim: Claim, search: Search, columns: np.ndarray) -> list[int]:
     return taken
 
 
-def _on_another_scale(claim: Claim, search: Search, columns: np.ndarray) -> np.ndarray | None:
-    """The trait: for cases on the scale of risk, and else on the likeliest scale."""
+def _other_scales(claim: Claim, search: Search, columns: np.ndarray) -> Iterator[np.ndarray]:
+    """The trait: for cases on the scale of risk, and else on the likeliest and as normal scores."""
     if (trait := search.conditioner.cohort.trait).is_binary:
-        return trait.values
+        yield trait.values
+        return
     curves = with_curves(_lines(claim, search))
-    return _likeliest_scale(search.conditioner, np.vstack([columns, curves]))
+    if (
+        likeliest := _likeliest_scale(search.conditioner, np.vstack([columns, curves]))
+    ) is not None:
+        yield likeliest
+    yield normal_scores(trait.values)
 
 
 def _likeliest_scale(conditioner: Conditioner, columns: np.ndarray) -> np.ndarray | None:

@@ -4,11 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlr_cli.algebra.basis import project_off, with_means
+from sqlr_cli.algebra.basis import orthonormalise, project_off, with_means
 from sqlr_cli.algebra.design import Design
+from sqlr_cli.models.discrete.logistic import fit_logistic
 
 _HALF_INTERVAL = 1.96
 _CLEARLY = 2.5  # standard errors
+
+
+def _columns(dosages: np.ndarray) -> np.ndarray:
+    minor = dosages if np.nanmean(dosages) <= 1 else 2 - dosages
+    return with_means(np.array([minor, 1 - np.abs(minor - 1)]))
 
 
 @dataclass(frozen=True)
@@ -20,13 +26,20 @@ class Dominance:
 
     @classmethod
     def of(cls, design: Design, dosages: np.ndarray) -> "Dominance":
-        minor = dosages if np.nanmean(dosages) <= 1 else 2 - dosages
-        columns = design.weigh(with_means(np.array([minor, 1 - np.abs(minor - 1)])))
-        columns = project_off(design.basis, columns)
+        columns = project_off(design.basis, design.weigh(_columns(dosages)))
         inverse = np.linalg.pinv(columns @ columns.T, hermitian=True)
         effects = inverse @ columns @ design.residual
         left = design.residual - effects @ columns
         return cls(effects, inverse * (left @ left) / max(len(left) - design.rank - 2, 1))
+
+    @classmethod
+    def of_log_odds(cls, cases: np.ndarray, basis: np.ndarray, dosages: np.ndarray) -> "Dominance":
+        whole = orthonormalise(np.vstack([basis, columns := _columns(dosages)]))[0]
+        model = fit_logistic(cases > 0, whole, None)
+        weight = np.sqrt(model.variance)
+        columns = project_off(orthonormalise(basis * weight)[0], columns * weight)
+        inverse = np.linalg.pinv(columns @ columns.T, hermitian=True)
+        return cls(inverse @ columns @ (weight * model.logits), inverse)
 
     @property
     def degree(self) -> tuple[float, float, float]:

@@ -15,6 +15,7 @@ from sqlr_cli.readers.source import VARIANT_LABELS
 from sqlr_cli.results.columns import minus_log10
 from sqlr_cli.results.record import RegionPlot
 from sqlr_cli.signals.claims import Checked, Claim, check
+from sqlr_cli.signals.credible import credible_set
 from sqlr_cli.signals.dominance import Dominance
 from sqlr_cli.signals.grouping import Locus
 from sqlr_cli.signals.search import Search
@@ -80,7 +81,7 @@ def _signal(
     verdict, log_p = _verdict(checked, shape, dosages, word), checked.log_p
     if joint and not checked.is_bent:
         verdict, log_p = _joint_verdict(*joint), joint[0].log_p
-    credible, positions = search.credible(signal, others), region.labels["BP"].to_numpy()
+    credible, positions = credible_set(search, signal, others), region.labels["BP"].to_numpy()
     names = region.labels.take(credible.variants).select(VARIANT_LABELS).to_pylist()
     values = {
         "LOG_P_COND": search.test(signal, others)["LOG_P"][0],
@@ -106,12 +107,13 @@ def _name(variant: dict[str, object]) -> str:
 def _dominance(
     model: TraitModel, dosages: np.ndarray, log_p: float
 ) -> tuple[tuple[float, float, float], str]:
-    """The degree is on the trait's own scale. The word goes by SQLR's, which no outlier sways."""
+    """On SQLR's scale, which no outlier sways; but the degree for cases is of the log odds."""
     if model.scanner is None or np.isnan(log_p):
         return (np.nan, np.nan, np.nan), "few"
-    tests = model.scanner.model.linear, model.scanner.model.sqlr
-    own, scored = (Dominance.of(test.design, dosages) for test in tests)
-    return own.degree, scored.word
+    scored, cohort = Dominance.of(model.scanner.model.sqlr.design, dosages), model.cohort
+    if not cohort.trait.is_binary:
+        return scored.degree, scored.word
+    return Dominance.of_log_odds(cohort.trait.values, cohort.basis, dosages).degree, scored.word
 
 
 def _verdict(checked: Checked, shape: Shape, dosages: np.ndarray, word: str) -> str:
@@ -133,11 +135,12 @@ def _plot(search: Search, lead: int) -> RegionPlot:
     """A variant with few carriers would give away their trait."""
     region = search.region
     heights = minus_log10(search.rough().log_p)
-    heights *= min(minus_log10(np.array(search.log_p(lead))) / max(heights[lead], 1e-9), 1)
+    top = min([lead, *search.contenders([])], key=search.log_p)
+    heights *= min(minus_log10(np.array(search.log_p(top))) / max(heights[top], 1e-9), 1)
     chromosomes = np.array(region.labels["CHR"].to_pylist())
     is_shown = (heights > 0) & (region.carriers() >= MIN_GROUP) & (chromosomes == chromosomes[lead])
     if not search.conditioner.is_exact:
-        is_shown &= heights <= heights[lead] * (1 + 1e-6)
+        is_shown &= heights <= heights[top] * (1 + 1e-6)
     ranked = np.flatnonzero(is_shown)[np.argsort(-heights[is_shown], kind="stable")]
     half = _MOST_POINTS // 2
     shown = np.sort(np.r_[ranked[:half], ranked[half :: -(-len(ranked) // half) or 1]])

@@ -1,5 +1,6 @@
 """Some variants in memory, and their fits against any design of a model's samples."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 
@@ -53,8 +54,16 @@ class Region:
 
     def carriers(self) -> np.ndarray:
         """Nearly the number of those who have the minor allele."""
-        tallies = [self._tally(batch)[1] for batch in self._batches]
+        tallies = (tally for _, tally in self._tallies)
         return np.concatenate([np.minimum(t.alleles - t.hom, t.n - t.hom) for t in tallies])
+
+    @functools.cached_property
+    def has_gaps(self) -> np.ndarray:
+        return np.concatenate([tally.n < tally.samples for _, tally in self._tallies])
+
+    @functools.cached_property
+    def _tallies(self) -> list[tuple[np.ndarray, Tally]]:
+        return list(map(self._tally, self._batches))
 
     def _tally(self, batch: Batch) -> tuple[np.ndarray, Tally]:
         values = self._view.narrow(batch.values)
@@ -65,12 +74,13 @@ class Region:
         view, batches = self._view, self._batches
         if design.whitening is not None or view.rows is not None:
             return Fit(np.hstack([self._dense_fit(design, b.values).table for b in batches]))
+        tallies = self._tallies
         if absent is not None and absent.any():
             samples = np.arange(view.width)
             samples[view.samples[absent]] = -1
-            batches = [batch.rearranged(samples) for batch in batches]
+            tallies = [self._tally(batch.rearranged(samples)) for batch in batches]
         sieve, tables = GenotypeSieve({0: Summands([design], [])}, view.layout), []
-        for values, tally in map(self._tally, batches):
+        for values, tally in tallies:
             summed = sieve(values, tally).of(0)
             tables.append(summed.fits[0].table)
             if len(rows := np.flatnonzero(summed.imprecise & (summed.unit != 0))):
@@ -78,8 +88,11 @@ class Region:
         return Fit(np.hstack(tables))
 
     def _dense_fit(self, design: Design, values: np.ndarray) -> Fit:
-        sieve = DOSAGE_SIEVE.imputing(design.whitening is not None)
-        size = max(_DENSE_CELLS // self._rows, _LEAST_DENSE * sieve.imputes, 1)
+        size = max(_DENSE_CELLS // self._rows, _LEAST_DENSE * bool(design.whitening), 1)
         parts = (self._view.dense(values[at : at + size]) for at in range(0, len(values), size))
-        fits = (fit_columns(design, own.values, own.missing) for own in map(sieve.columns, parts))
-        return Fit(np.hstack([fit.table for fit in fits]))
+        return Fit(np.hstack([dense_fit(design, dosages).table for dosages in parts]))
+
+
+def dense_fit(design: Design, dosages: np.ndarray) -> Fit:
+    columns = DOSAGE_SIEVE.imputing(design.whitening is not None).columns(dosages)
+    return fit_columns(design, columns.values, columns.missing)

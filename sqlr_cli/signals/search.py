@@ -1,11 +1,9 @@
-"""A region's independent signals, by stepwise conditioning, and their credible sets."""
+"""A region's independent signals, by stepwise conditioning."""
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from sqlr_cli.algebra.genotype_sieve import Statistics
 from sqlr_cli.association.fitters import TraitModel
@@ -14,20 +12,10 @@ from sqlr_cli.signals.conditioning import Conditioner, Evidence, test_variant, w
 from sqlr_cli.signals.region import Region
 
 MOST_SIGNALS = 20
-_COVERAGE = 0.95
 _CONFIRMED = 6  # of the roughly best, where the model has tails of its own
 _WITHIN_REACH = 0.8  # of the threshold's log
 _HINT = np.log(2e-3)
 _SWEEPS = 3
-_LEAST_PRIOR = 20.0  # the chi-square that a true effect is expected to have
-
-
-@dataclass(frozen=True)
-class Credible:
-    """The variants, the likeliest first, with the chance that each is the causal one."""
-
-    variants: np.ndarray
-    chances: np.ndarray
 
 
 class Search:
@@ -63,17 +51,20 @@ class Search:
     def log_p(self, variant: int, given: Sequence[int] = ()) -> float:
         return float(np.nan_to_num(self.test(variant, given)["LOG_P"][0]))
 
-    def _ranked(self, given: Sequence[int]) -> np.ndarray:
+    def ranked(self, given: Sequence[int]) -> np.ndarray:
         log_p = sort_key(self.rough(given).log_p) * self._allowed
         log_p[[*given]] = 0
         return np.lexsort((self.region.numbers, log_p))[: np.count_nonzero(log_p)]
 
+    def contenders(self, given: Sequence[int]) -> list[int]:
+        return [*self.ranked(given)[:_CONFIRMED].tolist()]
+
     def best(self, given: Sequence[int], also: Sequence[int] = ()) -> int | None:
         """`also` are variants that may be better than their rough tests say."""
-        ranked = self._ranked(given).tolist()
+        ranked = self.contenders(given)
         if self.conditioner.is_exact or not ranked:
             return next(iter(ranked), None)
-        return min([*ranked[:_CONFIRMED], *also], key=lambda variant: self.log_p(variant, given))
+        return min([*ranked, *also], key=lambda variant: self.log_p(variant, given))
 
     def stepwise(self, signals: list[int], bound: float) -> list[int]:
         """From these on, while the best of the rest has a log p within the `bound`."""
@@ -86,7 +77,7 @@ class Search:
 
     def _next(self, signals: Sequence[int], bound: float) -> list[int]:
         """The roughly best of the rest, if it is within the `bound`."""
-        best = self._ranked(signals)[:1]
+        best = self.ranked(signals)[:1]
         return [*best[self.rough(signals).log_p[best] <= bound].tolist()]
 
     def _added(self, signals: list[int], bound: float) -> list[int] | None:
@@ -126,35 +117,3 @@ class Search:
             if {*signals} == {*before}:
                 break
         return signals
-
-    def credible(self, signal: int, others: Sequence[int]) -> Credible:
-        """Half of the prior goes to a line, and half to any means of the three genotypes."""
-        evidence = self.rough(others)
-        log_p = np.where(self._allowed, evidence.log_p, 0)
-        factors = _log_bayes_factors(evidence, signal)
-        if not self.conditioner.is_exact:  # a rare variant's rough test is too strong
-            ranked = self._ranked(others)[:_CONFIRMED].tolist()
-            shares = np.array(
-                [self.log_p(v, others) / min(log_p[v], -1e-9) for v in [signal, *ranked]]
-            )
-            factors[ranked] *= np.minimum(shares[1:] / max(shares[0], 1e-9), 1)
-            factors *= min(shares[0], 1)
-        factors[(log_p == 0) & (np.arange(len(log_p)) != signal)] = -np.inf
-        order = np.lexsort((self.region.numbers, -np.round(factors, 4)))
-        chances = special.softmax(factors)[order]
-        last = chances[min(np.searchsorted(np.cumsum(chances), _COVERAGE), len(chances) - 1)]
-        # Copies of a variant stay together.
-        kept = (chances >= last * (1 - 1e-3)) | (order == signal)
-        return Credible(order[kept], chances[kept])
-
-
-def _log_bayes_factors(evidence: Evidence, lead: int) -> np.ndarray:
-    """Under Zellner's g-prior, of about the size of the lead's effect."""
-    fit = evidence.fit
-    explained = np.cumsum(fit.components**2, axis=0)
-    shares = explained / np.maximum(explained[-1] + fit.residual_ss, 1e-300)
-    df = np.cumsum(fit.pivots > 0, axis=0, dtype=float)
-    prior = max(fit.nu[lead] * shares[-1, lead] / max(1 - shares[-1, lead], 1e-6), _LEAST_PRIOR)
-    spread = prior / np.maximum(df, 1)
-    levels = -df / 2 * np.log1p(spread) - fit.nu / 2 * np.log1p(-shares * spread / (1 + spread))
-    return np.logaddexp(*levels) - np.log(2)

@@ -90,7 +90,7 @@ def test_a_step_is_along_the_finite_difference_gradient(kind):
 
 def test_only_the_best_are_trained_and_the_rank_stays(study):
     plain, trained = study.scan(expr=study.matrix()), study.scan(expr=study.matrix(), train=3)
-    assert list(trained.columns) == [*plain.columns[:-1], "LR_TRAINED", "P_CHISQ1", "Q_NONLIN"]
+    assert " ".join(trained) == " ".join(plain).replace("STATUS", "STATUS LR_TRAINED P_CHISQ1")
     assert list(trained.FEATURE) == list(plain.FEATURE)
     assert list(trained.LR_TRAINED.notna()) == [True] * 3 + [False] * 9
     assert trained.LR_TRAINED[0] > 0.9 * plain.LR[0]

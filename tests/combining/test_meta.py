@@ -85,3 +85,21 @@ def test_what_would_mislead_is_refused(studies):
     ):
         with pytest.raises(sqlr_cli.InputError, match=cause):
             sqlr_cli.meta([first.scan(), other])
+
+
+def test_rare_variants_have_no_bias_among_few_cases():
+    rng = np.random.default_rng(2)
+    counts = meta.drawn_counts(rng, rng.uniform(0.005, 0.02, 500), [400] * 8, 0)
+    found = sqlr_cli.meta([meta.scanned(own, 1.0 * (rng.random(400) < 0.1)) for own in counts])
+    assert abs((found.BETA_LIN / found.SE_LIN).mean()) < 0.2
+
+
+def test_other_units_and_another_order_leave_p_as_it_is(studies, caplog, tmp_path):
+    first, second = studies
+    plain = sqlr_cli.meta([first.scan(), second.scan()])
+    second.traits["Y"] *= 40
+    found = sqlr_cli.meta([first.scan(), second.scan().sample(frac=1, random_state=0)])
+    assert_same(found, plain, ["P", "P_NONLIN"], 1e-4)
+    assert found[["P_LIN", "P_HET"]].isna().all(axis=None) and "units" in caplog.text
+    pytest.importorskip("matplotlib")
+    sqlr_cli.report(found, out=tmp_path / "page.html")

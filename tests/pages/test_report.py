@@ -18,7 +18,7 @@ import pytest
 from benchmarks.reports import enlarge
 from sqlr_cli.pages import points
 from sqlr_cli.pages.hits import Hit
-from sqlr_cli.pages.reading import SavedResults
+from sqlr_cli.pages.reading import SavedResults, SavedTable
 from sqlr_cli.pages.words import caution, verdict
 from sqlr_cli.results.record import as_plain
 from tests.helpers import EXAMPLE, flags, invoke, read_results, run_process
@@ -88,7 +88,7 @@ def test_a_scan_of_genotypes_shows_calibration_and_the_planted_shapes(example, t
     out, folder = tmp_path / "page.html", tmp_path / "new" / "figures"
     done = run_process("report", example, "--out", out, "--figures", folder, "--quiet")
     assert (done.returncode, done.stderr) == (0, "")
-    page, record = Page(out), as_plain(SavedResults(str(example)).record)
+    page, record = Page(out), as_plain(SavedResults(SavedTable(str(example))).record)
     assert list(page.figures) == [
         "Manhattan plot: Y", "QQ plot", "SQLR against the F-test",
         "snp334: additive", "snp1667: overdominant", "snp1001: recessive",
@@ -113,7 +113,12 @@ def test_a_scan_of_genes_has_a_volcano_and_names_the_curves(tmp_path):
 def test_a_scan_of_sets(study):
     sets = study.save("sets.txt", "".join(f"set{i // 4} v{i}\n" for i in range(40)))
     page = report(ran(study.folder, *study.arguments(sets=sets)))
-    assert list(page.figures) == ["Top sets: Y", "QQ plot", "SQLR against the F-test"]
+    assert list(page.figures) == [
+        "Top sets: Y",
+        "QQ plot",
+        "SQLR against the F-test",
+        "QQ plot of the bends",
+    ]
     assert "set0" in page.figures["Top sets: Y"] and "of 10 sets" in page.text
 
 
@@ -185,7 +190,7 @@ def test_the_qq_plot_of_filtered_results_is_the_top_of_the_whole(example, tmp_pa
     cut = ran(tmp_path, *GENOTYPES, "--pfilter", 0.05, name="cut.tsv.gz")
     whole, top = (
         np.array(points.quantiles(points.read_points(results).sqlr, results.tested))
-        for results in (SavedResults(str(example)), SavedResults(str(cut)))
+        for results in (SavedResults(SavedTable(str(example))), SavedResults(SavedTable(str(cut))))
     )
     assert 50 < top.shape[1] < 200
     np.testing.assert_array_equal(top, whole[:, : top.shape[1]])
@@ -269,10 +274,10 @@ def test_damaged_input_gets_one_message_and_no_page(example, tmp_path, damage, m
 def test_results_that_were_compressed_later_find_their_record(example, tmp_path):
     packed = tmp_path / "results.tsv.gz"
     packed.write_bytes(gzip.compress(example.read_bytes()))
-    assert sum(map(len, SavedResults(str(packed)).chunks([]))) == 2000
+    assert sum(map(len, SavedResults(SavedTable(str(packed))).chunks([]))) == 2000
     packed.write_bytes(packed.read_bytes()[:-2000])
     with pytest.raises(ValueError, match="cut short"):
-        list(SavedResults(str(packed)).chunks([]))
+        list(SavedResults(SavedTable(str(packed))).chunks([]))
 
 
 def test_no_input_is_overwritten(example):

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 
 import sqlr_cli
-from tests.helpers import EXAMPLE, assert_met, flags, invoke, read_results
+from tests.helpers import EXAMPLE, assert_met, flags, invoke, read_results, write_bed
 from validation import loci
 from validation.linked import sample_ids, write_linked
 from validation.loci import ADDITIVE, RECESSIVE, Panel
@@ -140,3 +140,20 @@ def test_the_second_signal_of_hdl_in_mice(public):
 
 def test_planted_signals_are_counted():
     assert_met(loci.counts(["simulated"], 6))
+
+
+def test_missing_calls_do_not_choose_among_copies(rng, tmp_path):
+    calls = np.tile(causal := rng.binomial(2, 0.4, 600), (6, 1)) * 1.0
+    calls[rng.random(calls.shape) < 0.03] = np.nan
+    prefix = write_bed(tmp_path / "copies", calls, ids := sample_ids(600), [1] * 6)
+    given = {"pheno": pd.DataFrame({"Y": causal + rng.normal(size=600)}, ids)}
+    assert sqlr_cli.loci(sqlr_cli.scan(bfile=prefix, **given), **given).N_CREDIBLE.tolist() == [6]
+
+
+def test_dominance_among_cases_is_that_of_a_logistic_regression(panel, rng):
+    calls = panel.counts[panel.draw(rng, 1, 0.3)[0]]
+    cases = 1.0 * (rng.logistic(size=len(calls)) < 1.2 * calls - 3)
+    found = panel.signals(cases).iloc[0]
+    calls = panel.counts[found.VARIANT]
+    _, a, d = sm.Logit(cases, sm.add_constant(np.c_[calls, calls == 1] * 1.0)).fit(disp=0).params
+    assert found.SHAPE == "additive" and found.DOMINANCE == pytest.approx(d / a, abs=1e-3)

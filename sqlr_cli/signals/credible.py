@@ -1,0 +1,85 @@
+"""A signal's credible set. Half of the prior is on a line, and half on any means of genotypes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from sqlr_cli.algebra.basis import standardise, with_means
+from sqlr_cli.algebra.design import Fit
+from sqlr_cli.signals.conditioning import extended
+from sqlr_cli.signals.region import dense_fit
+from sqlr_cli.signals.search import Search
+
+_COVERAGE = 0.95
+_LEAST_PRIOR = 20.0  # the chi-square that a true effect is expected to have
+_MOST_RIVALS, _PROXIES = 200, 4
+_RIVAL_SHARE, _RIVAL_GAP = 0.7, 10.0  # of the best log Bayes factor, and below that
+
+
+@dataclass(frozen=True)
+class Credible:
+    """The variants, the likeliest first, with the chance that each is the causal one."""
+
+    variants: np.ndarray
+    chances: np.ndarray
+
+
+def credible_set(search: Search, signal: int, others: Sequence[int]) -> Credible:
+    factors = _log_bayes_factors(search, signal, others)
+    order = np.lexsort((search.region.numbers, -np.round(factors, 4)))
+    chances = special.softmax(factors)[order]
+    last = chances[min(np.searchsorted(np.cumsum(chances), _COVERAGE), len(chances) - 1)]
+    # Copies of a variant stay together.
+    kept = (chances >= last * (1 - 1e-3)) | (order == signal)
+    return Credible(order[kept], chances[kept])
+
+
+def _log_bayes_factors(search: Search, signal: int, others: Sequence[int]) -> np.ndarray:
+    evidence, factors = search.rough(others), np.full(len(search.region), -np.inf)
+    prior, tested = _prior(evidence.fit, signal), np.union1d(search.ranked(others), [signal])
+    factors[tested] = _under_g_prior(evidence.fit, prior)[tested]
+    rivals = np.argsort(-factors)[:_MOST_RIVALS]
+    rivals = rivals[factors[rivals] > _RIVAL_SHARE * factors.max() - _RIVAL_GAP]
+    if search.region.has_gaps[rivals].any():
+        # Among close proxies, the luck of who is missing would decide.
+        design = extended(search.conditioner.design, search.columns(others))
+        filled = _filled(search.region.dosages(rivals.tolist()))
+        factors[rivals] = _under_g_prior(dense_fit(design, filled), prior)
+    if not search.conditioner.is_exact:  # a rare variant's rough test is too strong
+        best = [signal, *search.contenders(others)]
+        shares = [search.log_p(v, others) / min(evidence.log_p[v], -1e-9) for v in best]
+        factors[best[1:]] *= np.clip(np.divide(shares[1:], max(shares[0], 1e-9)), 1e-9, 1)
+        factors *= np.clip(shares[0], 1e-9, 1)
+    return factors
+
+
+def _filled(dosages: np.ndarray) -> np.ndarray:
+    """A gap takes the call of the closest proxy that has one, shifted to this variant's mean."""
+    scores, means = standardise(with_means(dosages)), np.nanmean(dosages, axis=1)
+    linkage, filled = np.nan_to_num(scores @ scores.T) / scores.shape[1], dosages.copy()
+    for variant, row in enumerate(filled):
+        for proxy in np.argsort(-np.abs(linkage[variant]))[: _PROXIES + 1]:
+            gaps, link = np.flatnonzero(np.isnan(row)), linkage[variant, proxy]
+            guess = means[variant] + link * (dosages[proxy, gaps] - means[proxy])
+            row[gaps] = np.clip(np.rint(guess), 0, 2)
+    return filled
+
+
+def _shares(fit: Fit) -> np.ndarray:
+    explained = np.cumsum(fit.components**2, axis=0)
+    return explained / np.maximum(explained[-1] + fit.residual_ss, 1e-300)
+
+
+def _prior(fit: Fit, lead: int) -> float:
+    """About the size of the lead's effect."""
+    share = _shares(fit)[-1, lead]
+    return float(max(fit.nu[lead] * share / max(1 - share, 1e-6), _LEAST_PRIOR))
+
+
+def _under_g_prior(fit: Fit, prior: float) -> np.ndarray:
+    df = np.cumsum(fit.pivots > 0, axis=0, dtype=float)
+    spread = prior / np.maximum(df, 1)
+    fitted = -fit.nu / 2 * np.log1p(-_shares(fit) * spread / (1 + spread))
+    return np.logaddexp(*(fitted - df / 2 * np.log1p(spread))) - np.log(2)
