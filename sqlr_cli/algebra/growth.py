@@ -155,6 +155,12 @@ class GrowingBasis:
             self._account_for(self.candidates.cross(added * self._weight))
         return bool(len(added))
 
+    def take_straight(self, name: str, columns: np.ndarray) -> None:
+        """As no part of the fitted mean along which it bends."""
+        before = len(self.basis)
+        self.take(name, columns)
+        self._straight = self.basis[before:]
+
     def shares_of(self, units: np.ndarray) -> np.ndarray:
         """For each term, the share of what it would add that lies along these unit vectors."""
         gains = (self._gains(scores.astype(float)) for scores in self.candidates.cross(units))

@@ -103,9 +103,8 @@ class Conditioner:
     def _shared_with(self, added: list[Covariate], is_whole: bool) -> Shared:
         if not is_whole:
             return Shared()
-        if any(covariate.is_straight for covariate in added):
-            return Shared(None, self._shared.covariance)
-        start = self._shared.start and self._shared.start.copy()
-        if start and added:
-            start.take("variants", np.vstack([covariate.columns() for covariate in added]))
+        if start := self._shared.start and self._shared.start.copy():
+            for is_straight, take in ((False, start.take), (True, start.take_straight)):
+                if own := [c.columns() for c in added if c.is_straight == is_straight]:
+                    take("variants", np.vstack(own))
         return Shared(start, self._shared.covariance)

@@ -81,7 +81,7 @@ def test_pairs_and_leads_are_those_of_a_scan_of_each_gene(cohort, genes):
         assert row.N_VARIANTS == inside.P.notna().sum()
         assert row.P * 0.999 <= row.P_GENE <= row.P * row.N_VARIANTS * 1.001
     assert list(genes.iloc[0][["SNP", "DISTANCE"]]) == ["v50", 0]
-    assert genes.Q_NONLIN.iloc[0] < 0.05 < genes.Q_NONLIN.iloc[1:].min()
+    assert genes.query("Q < 0.05 and Q_NONLIN < 0.05").index.tolist() == ["g0"]
     for p, q in (("P_GENE", "Q"), ("P_GENE_LIN", "Q_LIN")):
         np.testing.assert_allclose(genes[q], stats.false_discovery_control(genes[p]))
 

@@ -90,8 +90,8 @@ def test_a_scan_of_genotypes_shows_calibration_and_the_planted_shapes(example, t
     assert (done.returncode, done.stderr) == (0, "")
     page, record = Page(out), as_plain(SavedResults(SavedTable(str(example))).record)
     assert list(page.figures) == [
-        "Manhattan plot: Y", "QQ plot", "SQLR against the F-test",
-        "snp334: additive", "snp1667: overdominant", "snp1001: recessive",
+        "Manhattan plot: Y", "Bends: Y", "QQ plot", "SQLR against the F-test",
+        "QQ plot of the bends", "snp334: additive", "snp1667: overdominant", "snp1001: recessive",
     ]  # fmt: skip
     lambdas = {test: f"{value:.3f}" for test, value in record["lambda"].items()}
     assert all(value in page.text for value in lambdas.values())
