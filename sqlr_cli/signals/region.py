@@ -45,8 +45,11 @@ class Region:
 
     def dosages(self, variants: Sequence[int]) -> np.ndarray:
         """[variant, row of the cohort]."""
-        rows = [self._view.dense(self.batch(variant).values) for variant in variants]
-        return np.concatenate(rows, dtype=float) if rows else np.empty((0, self._rows))
+        wanted, found = np.array(variants, int), np.empty((len(variants), self._rows))
+        for batch, start in zip(self._batches, self._starts):
+            if (is_own := (wanted >= start) & (wanted < start + len(batch))).any():
+                found[is_own] = self._view.dense(batch.values[wanted[is_own] - start])
+        return found
 
     @property
     def _rows(self) -> int:

@@ -9,12 +9,14 @@ from sqlr_cli.algebra.genotype_sieve import Statistics
 from sqlr_cli.association.fitters import TraitModel
 from sqlr_cli.results.store import sort_key
 from sqlr_cli.signals.conditioning import Conditioner, Evidence, test_variant, with_curves
+from sqlr_cli.signals.pairs import Lines
 from sqlr_cli.signals.region import Region
 
 MOST_SIGNALS = 20
 _CONFIRMED = 6  # of the roughly best, where the model has tails of its own
 _WITHIN_REACH = 0.8  # of the threshold's log
-_HINT = np.log(2e-3)
+_MOST_PAIRED, _MOST_CELLS, _MOST_REARRANGED = 600, 2_000_000, 6
+_CLEARLY = 0.5  # in log p
 _SWEEPS = 3
 
 
@@ -69,38 +71,33 @@ class Search:
     def stepwise(self, signals: list[int], bound: float) -> list[int]:
         """From these on, while the best of the rest has a log p within the `bound`."""
         for _ in range(2 * MOST_SIGNALS):
-            more = self._added(signals, bound) or self._split(signals, bound)
+            more = self._added(signals, bound)
+            if not more and len(signals) <= _MOST_REARRANGED:
+                more = self._rearranged(signals, bound)
             if len(signals) == MOST_SIGNALS or not more or {*more} == {*signals}:
                 break
             signals = more
         return sorted(signals, key=lambda variant: self.rough().log_p[variant])
 
-    def _next(self, signals: Sequence[int], bound: float) -> list[int]:
-        """The roughly best of the rest, if it is within the `bound`."""
-        best = self.ranked(signals)[:1]
-        return [*best[self.rough(signals).log_p[best] <= bound].tolist()]
-
     def _added(self, signals: list[int], bound: float) -> list[int] | None:
-        new = self.best(signals) if self._next(signals, _WITHIN_REACH * bound) else None
+        rough = self.rough(signals).log_p[self.ranked(signals)[:1]]
+        new = self.best(signals) if (rough <= _WITHIN_REACH * bound).any() else None
         is_signal = new is not None and self.log_p(new, signals) <= bound
         return self._refined([*signals, new], bound) if is_signal and new is not None else None
 
-    def _split(self, signals: list[int], bound: float) -> list[int] | None:
-        """Two variants can hide each other, or behind one tag. So weak ones are tried as well."""
-        trial = signals
-        for added in (1, 2):
-            if not (new := self._next(trial, _HINT if added == 1 else _WITHIN_REACH * bound / 2)):
-                break
-            trial = self._settled([*trial, *new])
-            if self._evidence(trial) - self._evidence(signals) <= added * _WITHIN_REACH * bound:
-                return self._refined(trial, bound)
-        return None
-
-    def _settled(self, trial: list[int]) -> list[int]:
-        """Each is the roughly best given the others. A round that changes none costs nothing."""
-        for _ in range(_SWEEPS * len(trial)):
-            trial = trial[1:] + (self._next(trial[1:], 0) or trial[:1])
-        return trial
+    def _rearranged(self, signals: list[int], bound: float) -> list[int] | None:
+        """Among the variants with the most evidence, alone or given the signals."""
+        log_p = np.minimum(self.rough().log_p, self.rough(signals).log_p) * self._allowed
+        most = min(_MOST_PAIRED, _MOST_CELLS // len(self.conditioner.cohort))
+        variants = np.union1d(np.argsort(log_p)[: min(most, np.count_nonzero(log_p))], signals)
+        lines = Lines(self.conditioner.design, self.region.dosages(variants.tolist()))
+        start = np.searchsorted(variants, signals).tolist()
+        trial = variants[lines.rearranged(start, -bound)].tolist()
+        if {*trial} == {*signals}:
+            return None
+        needed = _WITHIN_REACH * bound * (len(trial) - len(signals)) - _CLEARLY
+        is_better = self._evidence(trial) - self._evidence(signals) <= needed
+        return self._refined(trial, bound) if is_better else None
 
     def _evidence(self, signals: Sequence[int]) -> float:
         return sum(self.rough(signals[:i]).log_p[signal] for i, signal in enumerate(signals))
