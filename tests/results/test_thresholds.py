@@ -5,7 +5,8 @@ import pyarrow as pa
 import pytest
 
 from sqlr_cli.results.peaks import distinct_peaks, locus_numbers
-from tests.helpers import flags, invoke, read_results
+from tests.helpers import assert_met, flags, invoke, read_results
+from validation import thresholds
 
 
 def level_of(results):
@@ -52,3 +53,7 @@ def test_significant_variants_in_a_chain_are_one_locus():
     assert distinct_peaks(labels, np.arange(9)).tolist() == [0, 1, 4, 6, 7, 8]
     assert len({*locus_numbers(labels)[[0, 1, 2, 3, 5]]}) == 1
     assert len({*locus_numbers(labels)}) == 5
+
+
+def test_the_level_is_that_of_permutations():
+    assert_met(thresholds.linked(samples=200, variants=1000))
