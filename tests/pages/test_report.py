@@ -100,6 +100,7 @@ def test_a_scan_of_genotypes_shows_calibration_and_the_planted_shapes(example, t
     assert f"A/A\nn = {read_results(example)['N_HOM'][0]}" in page.figures["snp334: additive"]
     assert all(address.startswith(("data:", "#")) for address in page.addresses)
     stems = ["manhattan", "qq", "comparison", "hit-1-snp334", "hit-2-snp1667", "hit-3-snp1001"]
+    stems += ["manhattan-nonlinear", "qq-nonlinear"]
     assert set(os.listdir(folder)) == {f"{s}.{end}" for s in stems for end in ("png", "svg")}
     assert (folder / "qq.png").read_bytes().startswith(b"\x89PNG")
 
