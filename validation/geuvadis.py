@@ -35,4 +35,5 @@ def tensorqtl(mode, genotypes, genes, covariates, out):
         places = table.iloc[:, :2].set_axis(["chrom", "pos"], axis=1)
         pd.concat([places, table.iloc[:, 8:].astype("f4")], axis=1).to_parquet(decoded)
     script = Path(__file__).with_name("run_tensorqtl.py")
-    return [python, script, mode, decoded, genes, covariates, out]
+    # With its own folder on the path, the script would import our qtl.py for tensorQTL's.
+    return [python, "-P", script, mode, decoded, genes, covariates, out]
