@@ -61,7 +61,7 @@ def read_points(results: SavedResults) -> Points:
     columns = {name: np.concatenate(parts.pop(name) or [np.empty(0)]) for name in list(parts)}
     line = -math.log10(results.threshold)
     if results.record.command == "qtl":  # its threshold is of Q
-        line = _above(columns["sqlr"], results.ranked.significant.by_sqlr, results)
+        line = _above(results.ranked.significant.by_sqlr, results)
     found = columns["sqlr"] >= line, columns["linear"] >= line
     has_rate = discoveries and results.kind != "genotypes"
     rate = math.log10(results.tested / discoveries / _FALSE_DISCOVERIES) if has_rate else None
@@ -94,15 +94,15 @@ def read_genes(results: SavedResults) -> Points:
     table = pa.concat_tables(results.chunks(["P_GENE_LIN", "DISTANCE", "Q", "Q_LIN"]))
     sqlr, linear, x, q, q_linear = (_finite(column, float) for column in table.columns)
     found = q <= results.threshold, q_linear <= results.threshold
-    line = _above(sqlr, int(found[0].sum()), results)
+    line = _above(int(found[0].sum()), results)
     return Points(sqlr, -np.log10(linear), x / 1000, np.empty(0), [], found, line)
 
 
-def _above(ranked: np.ndarray, significant: int, results: SavedResults) -> float:
-    """The height of a false discovery rate: that of the last discovery, or what a first needs."""
+def _above(significant: int, results: SavedResults) -> float:
+    """The height of a false discovery rate: what the last discovery needed, or a first would."""
     genes = results.ranked.genes
     tests = results.tested if results.is_of_genes or not genes else genes.pairs
-    return float(ranked[significant - 1]) if significant else math.log10(tests / results.threshold)
+    return math.log10(tests / max(significant, 1) / results.threshold)
 
 
 def _finite(column: pa.ChunkedArray, kind: type) -> np.ndarray:

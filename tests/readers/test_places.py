@@ -3,6 +3,7 @@
 import pyarrow as pa
 import pytest
 
+from sqlr_cli import InputError
 from sqlr_cli.readers.tabular.places import read_places
 
 _BIOMART = "Gene stable ID\tGene start (bp)\tGene end (bp)\tChromosome/scaffold name"
@@ -26,3 +27,9 @@ def test_each_layout_gives_the_same_place(tmp_path, name, text):
         read_places(str(path), "--positions", pa.array(["G"])).of(pa.array(["G"])).to_pylist()
     )
     assert (found["CHR"], found["START"], found["END"]) == ("6", 100, 200)
+
+
+def test_a_point_between_thousands_is_refused(tmp_path):
+    (path := tmp_path / "genes.csv").write_text("gene;chr;start;end\nG;1;1.000;2.000\n")
+    with pytest.raises(InputError, match="no separator"):
+        read_places(str(path), "--positions", pa.array(["G"]))

@@ -95,6 +95,9 @@ def _table(
     ids: pa.Array, names: pa.Array, *cells: pa.Array, locate: Locate, is_bed: bool = True
 ) -> pa.Table:
     """A BED's start counts from 0."""
+    for column in (own.cast(pa.string()) for own in cells[1:]):
+        for row in np.flatnonzero(as_mask(pc.match_substring_regex(column, r"^\d{1,3}\.\d{3}$"))):
+            raise InputError(f"{locate(int(row))}: write '{column[row]}' with no separator.")
     start, end = (parse_numbers(column, locate) for column in cells[1:])
     for row in np.flatnonzero((np.fmin(start, end) < 0) | (np.fmax(start, end) > LAST_POSITION)):
         raise InputError(f"{locate(int(row))}: a position must be from 0 to {LAST_POSITION:,}.")
