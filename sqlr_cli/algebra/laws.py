@@ -16,6 +16,8 @@ _FAR = -1e5  # rho has crept up to 1 by here
 _FEW_DF = 8
 _NEARLY_ONE = -0.02  # above this log P, the quadrature's error may exceed a step of the grid
 
+HALF_INTERVAL = 1.96  # of 95%, in standard errors
+
 
 def log_share_tail(odds: ArrayLike, df: ArrayLike, nu: ArrayLike) -> np.ndarray:
     """log p of a fit that spends `df` of `nu`; `odds` is its explained over its residual part.

@@ -62,14 +62,15 @@ class Pool:
         """`rare` counts each row's minor alleles: for cases, those of the smaller group."""
         slopes, weights = self._column("BETA_LIN") * self._signs, self._column("SE_LIN") ** -2
         information, scores = self._information(), self._column("Z_LINE") * self._signs
+        scored_slopes = scores / np.sqrt(information)
         # A log odds ratio from a few carriers leans one way, and that adds up. A score does not.
         is_scored = self._any(rare < _FEW_CASES) & ~np.isnan(self._column("N_CASES") + scores)
-        slopes = np.where(is_scored, scores / np.sqrt(information), slopes)
+        slopes = np.where(is_scored, scored_slopes, slopes)
         weights = np.where(is_scored, information, weights)
         (slope, total), cohorts = self._weighted(slopes, weights), np.bincount(self._feature)
         spread, df = self._spread(slopes, weights), cohorts - 1
         # One outlying carrier moves a slope, but not a score.
-        of_scores = self._spread(scores / np.sqrt(information), information)
+        of_scores = self._spread(scored_slopes, information)
         is_swayed = (self._sum(rare < _RARE) > 0) & (spread > df + _SWAYED * of_scores + 2)
         spread = np.where(is_swayed, of_scores, spread)
         return {

@@ -15,6 +15,7 @@ from sqlr_cli.options.running import (
     Running,
     ScanOutput,
     ScreenOutput,
+    parse_shard,
 )
 
 _WITHOUT_DRAWS = {"sets", "given_others", "raw_residuals"}
@@ -88,7 +89,7 @@ class QtlRequest(Windows, PairsOutput, ScanRequest):
             )
         for name in self.given().keys() & {"pairs", "groups", "draws"} if self.trans else ():
             raise InputError(f"{flag(name)} is for the windows. --trans writes its pairs to --out.")
-        number = str(self.shard).partition("/")[0].lstrip("0")
+        number = self.shard and parse_shard(self.shard)[0]
         if self.shard and self.pairs and not re.search(rf"(?<!\d)0*{number}(?!\d)", self.pairs):
             raise InputError(
                 f"Each shard writes its own --pairs, so put its number, {number}, into that name."

@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.interpolate import PchipInterpolator
 
+from sqlr_cli.algebra.laws import HALF_INTERVAL
 from sqlr_cli.pages.charts import BLACK, BLUE, ORANGE, PALE, SMALL, Chart
 from sqlr_cli.pages.hits import Hit, Shape
 from sqlr_cli.pages.reading import SavedResults
 from sqlr_cli.pages.text import label
 from sqlr_cli.pages.words import verdict
 
-_HALF_INTERVAL = 1.96  # standard errors
 _SMOOTH = 150  # points
 _DWARFING = 2  # times the height of the means, from which bars of the spread would flatten them
 _MOST_ACROSS, _MOST_UPRIGHT = 3, 20  # names of groups
@@ -57,7 +57,7 @@ def _draw_fit(axes: Axes, shape: Shape, cases: float | None) -> None:
     if len(shape.curve) > 1:
         along, fitted, error = _smoothed(shape)
         axes.plot(along, lifted(fitted), color=BLUE, linewidth=1.8, label="curve")
-        band = lifted(fitted - _HALF_INTERVAL * error), lifted(fitted + _HALF_INTERVAL * error)
+        band = lifted(fitted - HALF_INTERVAL * error), lifted(fitted + HALF_INTERVAL * error)
         axes.fill_between(along, *band, color=BLUE, alpha=0.15, linewidth=0)
     elif shape.genotypes and len(x) > 2:  # with a parameter for each, the curve is their means
         axes.plot(x, lifted(mean), color=BLUE, linewidth=1.8, label="curve")
@@ -68,7 +68,7 @@ def _draw_fit(axes: Axes, shape: Shape, cases: float | None) -> None:
         axes.plot(along, line, color=ORANGE, linestyle="--", linewidth=1.3, label="line")
     if not len(x):
         return
-    errors = _HALF_INTERVAL * se if cases is None else _wilson(lifted(mean), n)
+    errors = HALF_INTERVAL * se if cases is None else _wilson(lifted(mean), n)
     axes.errorbar(
         x, lifted(mean), errors, fmt="o", color=BLACK, markersize=4, linewidth=1, capsize=2,
         label="mean, 95% CI",
@@ -90,7 +90,7 @@ def _smoothed(shape: Shape) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _wilson(share: np.ndarray, n: np.ndarray) -> np.ndarray:
     """How far the interval reaches below and above. It stays within 0 and 1."""
-    pull = _HALF_INTERVAL**2 / n
+    pull = HALF_INTERVAL**2 / n
     centre = (share + pull / 2) / (1 + pull)
     half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     return np.maximum([share - centre + half, centre + half - share], 0)

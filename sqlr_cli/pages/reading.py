@@ -107,10 +107,9 @@ class SavedResults:
         self.summary = list(summary_lines(record))
         self.kind, self.inputs = record.inputs.kind, record.inputs.paths
         self.trait = "Expression" if record.trait.name == STAND_IN else record.trait.name
-        self._is_of_one_trait = not isinstance(record, LociRecord) or record.trait_count == 1
+        self.is_case_control = record.samples.cases is not None
         if isinstance(record, LociRecord) and record.trait_count > 1:
-            self.trait = f"{record.trait_count:,} traits"
-        self.is_case_control = record.samples.cases is not None and self._is_of_one_trait
+            self.trait, self.is_case_control = f"{record.trait_count:,} traits", False
         self.is_predictor, self.levels = "predictor" in arguments, [*(record.trait.levels or ())]
         levels = len(self.levels) + len(record.trait.small_levels or ())
         self.has_slopes = self.kind != "sets" and "period" not in arguments and levels <= 2

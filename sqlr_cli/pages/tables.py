@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sqlr_cli.algebra.laws import HALF_INTERVAL
 from sqlr_cli.messages.wording import SMALLEST_P, feature_name, is_pair, is_variant
 from sqlr_cli.pages.markup import Html, tag
 from sqlr_cli.pages.text import label
@@ -62,7 +63,6 @@ _TEXTS = (
     "_trait", "_feature", "_set", "_name", "_word", "GENE", "SELECTED", "_lead", "_place",
     "_alleles", "_traits",
 )  # fmt: skip
-_HALF_INTERVAL = 1.96  # standard errors
 
 
 def shown_row(row: dict[str, Any], as_odds: bool = False) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def shown_row(row: dict[str, Any], as_odds: bool = False) -> dict[str, Any]:
 def _effect(row: dict[str, Any], as_odds: bool) -> dict[str, Any]:
     if (slope := row.get("BETA_LIN")) is None:
         return {}
-    values = slope + _HALF_INTERVAL * (row.get("SE_LIN") or np.nan) * np.array([-1, 1])
+    values = slope + HALF_INTERVAL * (row.get("SE_LIN") or np.nan) * np.array([-1, 1])
     low, high = np.exp(np.minimum(values, 700)) if as_odds else values
     odds = {"_odds": math.exp(min(slope, 700))} if as_odds else {}
     return odds | ({"_interval": f"{low:.3g} to {high:.3g}"} if low == low else {})

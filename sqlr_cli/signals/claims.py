@@ -1,6 +1,5 @@
 """Whether a curve is real. It must survive its neighbours' lines, and a change of scale."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -71,13 +70,16 @@ def check(claim: Claim, search: Search, others: Sequence[int], alone: float) -> 
         columns = np.vstack([columns, with_curves(lines)[len(lines) :]])
     # To bend along the signals of a set would take their product too.
     straight = len(columns) * (len(claim.variants) > 1)
-    given = functools.partial(search.conditioner.given, columns, straight=straight)
+
+    def given(trait: np.ndarray | None = None) -> TraitModel:
+        """With the columns so far."""
+        return search.conditioner.given(columns, trait, straight)
+
     log_p = claim.log_p(given() if straight else search.model(others)) if others else alone
     if log_p < _WORTH_A_CHECK:
         neighbours = _neighbours(claim, search, columns)
         columns = np.vstack([columns, search.region.dosages(neighbours)])
         straight += len(neighbours)
-        given = functools.partial(search.conditioner.given, columns, straight=straight)
         log_p = max(log_p, np.nan_to_num(claim.log_p(given())))
     if not log_p < BENT:
         return Checked(log_p, "neighbour" if alone < BENT else None)

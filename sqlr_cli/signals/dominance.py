@@ -6,9 +6,9 @@ import numpy as np
 
 from sqlr_cli.algebra.basis import orthonormalise, project_off, with_means
 from sqlr_cli.algebra.design import Design
+from sqlr_cli.algebra.laws import HALF_INTERVAL
 from sqlr_cli.models.discrete.logistic import fit_logistic
 
-_HALF_INTERVAL = 1.96
 _CLEARLY = 2.5  # standard errors
 
 
@@ -44,7 +44,7 @@ class Dominance:
     @property
     def degree(self) -> tuple[float, float, float]:
         """d / a, and Fieller's 95% interval. That has no ends where a may be 0."""
-        (a, d), ((aa, ad), (_, dd)) = self.effects, _HALF_INTERVAL**2 * self.covariance
+        (a, d), ((aa, ad), (_, dd)) = self.effects, HALF_INTERVAL**2 * self.covariance
         if (lead := a * a - aa) <= 0:
             return d / a if a else np.nan, -np.inf, np.inf
         half = np.sqrt(max((a * d - ad) ** 2 - lead * (d * d - dd), 0))
