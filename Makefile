@@ -1,12 +1,14 @@
-PYTHON ?= python3
+# pgenlib, cyvcf2 and h5py have no build for the newest Python, on which the rest is tested too.
+PYTHON ?= $(firstword $(shell command -v python$(shell cat .python-version)) python3)
+NEWEST ?= $(firstword $(shell command -v python3.15) $(PYTHON))
 VENV := .venv
 BIN := $(VENV)/bin
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
-# The tests that a missing extra or an old library would break.
+# The tests that a missing extra or a newer Python would break.
 OF_THE_WHEEL := tests/end_to_end/test_api.py tests/end_to_end/test_promises.py tests/plans \
 	tests/association/test_scanner.py tests/readers/test_tables.py tests/readers/test_matrices.py
 
-.PHONY: demo test test-pandas-plink lint validate bench forecasts
+.PHONY: demo test test-wheel lint validate bench forecasts
 
 demo: $(VENV)/installed
 	mkdir -p build
@@ -34,13 +36,14 @@ bench: $(VENV)/installed-dev
 forecasts: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.forecasts $(ONLY)
 
-# An installed wheel with no optional reader of genotypes, on the oldest libraries that we support.
-test-pandas-plink:
-	$(PYTHON) -m venv $(VENV)-pandas-plink
-	$(VENV)-pandas-plink/bin/pip install --quiet --constraint .ci/oldest.txt ".[pandas-plink,h5ad,test]"
+# An installed wheel on the newest Python, with no optional reader of genotypes but pandas-plink.
+test-wheel:
+	$(NEWEST) -m venv $(VENV)-wheel
+	$(VENV)-wheel/bin/pip install --quiet ".[pandas-plink,test]"
+	$(VENV)-wheel/bin/pip install --quiet --no-deps "pandas-plink>=2.3.2"
 	rm -rf build/without-source && mkdir -p build/without-source
 	cp -R tests validation benchmarks docs example_data README.md pyproject.toml build/without-source
-	cd build/without-source && ../../$(VENV)-pandas-plink/bin/pytest $(PARALLEL) $(OF_THE_WHEEL)
+	cd build/without-source && ../../$(VENV)-wheel/bin/pytest $(PARALLEL) $(OF_THE_WHEEL)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

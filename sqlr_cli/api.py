@@ -1,12 +1,13 @@
 """The commands as Python functions. Numerical libraries load on the first call."""
 
+import annotationlib
 import contextlib
 import difflib
 import functools
 import inspect
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Concatenate, cast
 
 from sqlr_cli.options.kinds import Group
 from sqlr_cli.options.requests import (
@@ -25,14 +26,12 @@ if TYPE_CHECKING:
     from sqlr_cli.commands.delivery import Delivered
     from sqlr_cli.results.record import RunRecord
 
-Keywords = ParamSpec("Keywords")
-Request = TypeVar("Request", bound=Group)
-Returned = TypeVar("Returned")
-Subject = TypeVar("Subject")
 Path = str | os.PathLike[str]
 
 
-def _command(kind: Callable[..., Group], run: Callable[..., Returned]) -> Callable[..., Returned]:
+def _command[Returned](
+    kind: Callable[..., Group], run: Callable[..., Returned]
+) -> Callable[..., Returned]:
     """`run` with its last parameter, a request of this `kind`, given as keywords."""
     keywords = {
         o.name: inspect.Parameter(
@@ -40,7 +39,8 @@ def _command(kind: Callable[..., Group], run: Callable[..., Returned]) -> Callab
         )
         for o in cast(type[Group], kind).options()
     }
-    *leading, _ = (signature := inspect.signature(run)).parameters.values()
+    signature = inspect.signature(run, annotation_format=annotationlib.Format.STRING)
+    *leading, _ = signature.parameters.values()
     signature = signature.replace(parameters=[*leading, *keywords.values()])
 
     @functools.wraps(run)
@@ -53,27 +53,28 @@ def _command(kind: Callable[..., Group], run: Callable[..., Returned]) -> Callab
         return run(*bound.args, kind(**bound.kwargs))
 
     cast(Any, command).__signature__ = signature
-    command.__annotations__ = {name: own.annotation for name, own in signature.parameters.items()}
+    command.__annotations__ = {name: own.annotation for name, own in keywords.items()}
     return command
 
 
-def _with_keywords_of(
+def _with_keywords_of[**Keywords, Request: Group](
     kind: Callable[Keywords, Request],
-) -> Callable[[Callable[[Request], Returned]], Callable[Keywords, Returned]]:
+) -> Callable[[Callable[[Request], pd.DataFrame]], Callable[Keywords, pd.DataFrame]]:
     """Give a function of a request that request's keywords, for type checkers and for help()."""
     return functools.partial(_command, kind)
 
 
-def _with_results_and_keywords_of(
+def _with_results_and_keywords_of[**Keywords, Request: Group, Subject](
     kind: Callable[Keywords, Request],
 ) -> Callable[
-    [Callable[[Subject, Request], Returned]], Callable[Concatenate[Subject, Keywords], Returned]
+    [Callable[[Subject, Request], pd.DataFrame]],
+    Callable[Concatenate[Subject, Keywords], pd.DataFrame],
 ]:
     return functools.partial(_command, kind)
 
 
 @_with_keywords_of(ScanRequest)
-def scan(request: ScanRequest) -> "pd.DataFrame":
+def scan(request: ScanRequest) -> pd.DataFrame:
     """Run SQLR and the F-test for every feature, and return the ranked results.
 
     The keywords are the options of `sqlr scan`, with underscores. `pheno`, `covar` and `expr` take
@@ -89,7 +90,7 @@ def scan(request: ScanRequest) -> "pd.DataFrame":
 
 
 @_with_keywords_of(QtlRequest)
-def qtl(request: QtlRequest) -> "pd.DataFrame":
+def qtl(request: QtlRequest) -> pd.DataFrame:
     """Map QTLs, and return a row for each gene, or with `trans` for each pair that passes.
 
     The keywords are the options of `sqlr qtl`. Inputs, files and the record are as in `scan`.
@@ -100,7 +101,7 @@ def qtl(request: QtlRequest) -> "pd.DataFrame":
 
 
 @_with_keywords_of(ScreenRequest)
-def screen(request: ScreenRequest) -> "pd.DataFrame":
+def screen(request: ScreenRequest) -> pd.DataFrame:
     """Select features by cumulative divergence, and return a row for each step.
 
     The keywords are the options of `sqlr screen`. Inputs, files and records are as in `scan`.
@@ -111,7 +112,7 @@ def screen(request: ScreenRequest) -> "pd.DataFrame":
 
 
 @_with_keywords_of(FitRequest)
-def fit(request: FitRequest) -> "pd.DataFrame":
+def fit(request: FitRequest) -> pd.DataFrame:
     """Fit the whole-genome model, and store it in `out` for `scan(model=...)`.
 
     The keywords are the options of `sqlr fit`. It returns a row for each trait, and the records as
@@ -126,7 +127,7 @@ def fit(request: FitRequest) -> "pd.DataFrame":
 
 
 @_with_results_and_keywords_of(LociRequest)
-def loci(results: "Path | pd.DataFrame", request: LociRequest) -> "pd.DataFrame":
+def loci(results: Path | pd.DataFrame, request: LociRequest) -> pd.DataFrame:
     """Return a row for each independent signal behind the hits of `scan` or `qtl`.
 
     `results` is their file or their DataFrame. Inputs that were held in memory must be given again.
@@ -139,7 +140,7 @@ def loci(results: "Path | pd.DataFrame", request: LociRequest) -> "pd.DataFrame"
 
 
 @_with_results_and_keywords_of(MetaRequest)
-def meta(results: "Sequence[Path | pd.DataFrame]", request: MetaRequest) -> "pd.DataFrame":
+def meta(results: Sequence[Path | pd.DataFrame], request: MetaRequest) -> pd.DataFrame:
     """Combine a list of cohorts' scans, files or DataFrames, and return the ranked results."""
     from sqlr_cli.commands.frames import as_file
     from sqlr_cli.commands.meta import run_meta
@@ -177,7 +178,7 @@ def figure(results: "Path | pd.DataFrame", name: str) -> "Figure":
 class _Uncopied:
     """pandas copies `attrs` deeply at every step, which takes seconds for many traits or genes."""
 
-    def __deepcopy__(self, memo: object) -> "_Uncopied":
+    def __deepcopy__(self, memo: object) -> _Uncopied:
         return self
 
 
@@ -189,7 +190,7 @@ class _Records(_Uncopied, list[dict[str, Any]]):
     pass
 
 
-def _as_frame(results: list["Delivered"]) -> "pd.DataFrame":
+def _as_frame(results: list[Delivered]) -> pd.DataFrame:
     import pyarrow as pa
 
     from sqlr_cli.results.columns import with_trait
@@ -203,7 +204,7 @@ def _as_frame(results: list["Delivered"]) -> "pd.DataFrame":
     return _with_records(frame, [record for result in results for record in result.records])
 
 
-def _with_records(frame: "pd.DataFrame", records: Sequence["RunRecord"]) -> "pd.DataFrame":
+def _with_records(frame: pd.DataFrame, records: Sequence[RunRecord]) -> pd.DataFrame:
     from sqlr_cli.results.record import as_plain
 
     plain = list(map(as_plain, records))

@@ -1,9 +1,11 @@
 """A measured figure with its target, and what the checks share."""
 
 import math
+import multiprocessing
 import os
 import shutil
 import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,5 +82,6 @@ def run_r(package, script, *arguments):
 
 def in_parallel(function, jobs):
     """`function(*job)` for each job, in order."""
-    with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
+    with ProcessPoolExecutor(None, context, threadpool_limits, (1,)) as pool:
         yield from pool.map(function, *zip(*jobs))

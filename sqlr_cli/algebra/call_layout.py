@@ -29,7 +29,7 @@ class Counts:
         """Of the minor allele."""
         return self.het + self.minor_hom
 
-    def take(self, rows: np.ndarray) -> "Counts":
+    def take(self, rows: np.ndarray) -> Counts:
         return Counts(self.n[rows], self.het[rows], self.hom[rows])
 
 

@@ -50,7 +50,7 @@ class Design:
         residual: np.ndarray,
         weight: np.ndarray | None = None,
         whitening: Whitening | None = None,
-    ) -> "Design":
+    ) -> Design:
         vectors = aligned_zeros((len(basis) + 1, len(residual)), float)
         vectors[:-1], vectors[-1] = basis, residual
         return cls(vectors, weight, whitening)
@@ -58,7 +58,7 @@ class Design:
     @classmethod
     def fitted(
         cls, basis: np.ndarray, response: np.ndarray, whitening: Whitening | None = None
-    ) -> "Design":
+    ) -> Design:
         """Least squares on an orthonormal basis, generalised where there is a whitening."""
         if whitening is not None:
             basis = orthonormalise(orthonormalise(whitening(basis))[0])[0]
@@ -113,17 +113,17 @@ class Missing:
     row_of_bit: np.ndarray
 
     @classmethod
-    def nowhere(cls, features: int) -> "Missing":
+    def nowhere(cls, features: int) -> Missing:
         return cls(np.empty((features, 0), np.uint64), np.empty(0, np.int64))
 
     @classmethod
-    def where(cls, is_missing: np.ndarray) -> "Missing":
+    def where(cls, is_missing: np.ndarray) -> Missing:
         m, n = is_missing.shape
         packed = np.zeros((m, -(-n // 64) * 8), np.uint8)
         packed[:, : -(-n // 8)] = np.packbits(is_missing, axis=1, bitorder="little")
         return cls(packed.view(np.uint64), np.arange(n))
 
-    def take(self, features: np.ndarray | list[int]) -> "Missing":
+    def take(self, features: np.ndarray | list[int]) -> Missing:
         return Missing(self.bits[features], self.row_of_bit)
 
     def present(self, samples: int) -> np.ndarray:
@@ -168,10 +168,10 @@ class Fit:
         """Near 0 when the fit came from a small difference of large cross-products."""
         return self.table[-1]
 
-    def take(self, features: np.ndarray | list[int]) -> "Fit":
+    def take(self, features: np.ndarray | list[int]) -> Fit:
         return Fit(self.table[:, features])
 
-    def without_lines(self, count: int) -> "Fit":
+    def without_lines(self, count: int) -> Fit:
         """The same fit with the first columns moved into the null model."""
         table = np.concatenate([self.pivots[count:], self.table[self.size + count :]])
         table[-2] -= np.count_nonzero(self.pivots[:count], axis=0)

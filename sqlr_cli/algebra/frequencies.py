@@ -31,7 +31,7 @@ class Tally:
     counts: Counts | None = None
 
     @classmethod
-    def of_genotypes(cls, genotypes: np.ndarray, view: SampleView) -> "Tally":
+    def of_genotypes(cls, genotypes: np.ndarray, view: SampleView) -> Tally:
         """Of genotypes that the view has narrowed."""
         if genotypes.dtype != np.uint8:
             return cls._of_dosages(genotypes)
@@ -39,18 +39,18 @@ class Tally:
         return cls(len(view), counts.n, counts.alleles, None, counts.hom, counts)
 
     @classmethod
-    def of_values(cls, values: np.ndarray) -> "Tally":
+    def of_values(cls, values: np.ndarray) -> Tally:
         n = np.count_nonzero(values == values, axis=1)
         none = np.zeros(len(values))
         return cls(values.shape[1], n, none, None, none)
 
     @classmethod
-    def _of_dosages(cls, dosages: np.ndarray) -> "Tally":
+    def _of_dosages(cls, dosages: np.ndarray) -> Tally:
         n, total, squares, hom = moments = np.empty((4, len(dosages)))
         dosage_moments(dosages, moments)
         return cls(dosages.shape[1], n, total, squares, hom)
 
-    def take(self, rows: np.ndarray) -> "Tally":
+    def take(self, rows: np.ndarray) -> Tally:
         counts = self.counts and self.counts.take(rows)
         squares = None if self.squares is None else self.squares[rows]
         return Tally(
@@ -78,7 +78,7 @@ class Quality:
     info: np.ndarray
 
     @classmethod
-    def of(cls, tally: Tally, haploid: Tally | None, ploidy: np.ndarray | float) -> "Quality":
+    def of(cls, tally: Tally, haploid: Tally | None, ploidy: np.ndarray | float) -> Quality:
         """`haploid` is of those among the samples who have one copy, which the tally counts twice.
 
         The values of polyploids were scaled to run from 0 to 2, which this undoes.

@@ -56,7 +56,7 @@ class GrowingBasis:
         self._count = int(np.count_nonzero(self._gains(np.zeros(len(self._norms)))[1]))
 
     @classmethod
-    def of(cls, covariates: Sequence[Covariate], n: int) -> "GrowingBasis":
+    def of(cls, covariates: Sequence[Covariate], n: int) -> GrowingBasis:
         """Starting from the linear model."""
         grown = cls(linear_basis(covariates, n)[0], Candidates(covariates, n))
         if any(covariate.is_straight for covariate in covariates):
@@ -64,7 +64,7 @@ class GrowingBasis:
             grown._straight = new_directions(others, grown.basis)[0]
         return grown
 
-    def copy(self) -> "GrowingBasis":
+    def copy(self) -> GrowingBasis:
         other = copy.copy(self)
         other.terms, other._cross, other._left = [*self.terms], [*self._cross], self._left.copy()
         other.names = [*self.names]

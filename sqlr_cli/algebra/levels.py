@@ -22,7 +22,7 @@ class Levels:
     weights: tuple[float, ...]
     lines: int = 1
 
-    def curved(self) -> "Levels":
+    def curved(self) -> Levels:
         """The levels that remain when the lines are in the null model."""
         kept = [(e - self.lines, w) for e, w in zip(self.ends, self.weights) if e > self.lines]
         total = sum(weight for _, weight in kept)

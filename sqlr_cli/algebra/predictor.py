@@ -19,7 +19,7 @@ class PredictorSieve:
     unit: float = np.nan
 
     @classmethod
-    def of(cls, values: np.ndarray, is_factor: bool, period: float | None) -> "PredictorSieve":
+    def of(cls, values: np.ndarray, is_factor: bool, period: float | None) -> PredictorSieve:
         """A cycle's lines are its first cosine and sine, and a factor's are all its contrasts."""
         if period is not None:
             angles = (

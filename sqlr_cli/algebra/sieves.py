@@ -30,12 +30,12 @@ class Columns:
     dosages: np.ndarray | None = None
 
     @classmethod
-    def whole(cls, values: np.ndarray) -> "Columns":
+    def whole(cls, values: np.ndarray) -> Columns:
         """Sieves in which no sample is missing."""
         m, _, n = values.shape
         return cls(values, Missing.nowhere(m), np.ones(m), np.full(m, n))
 
-    def take(self, rows: np.ndarray | list[int]) -> "Columns":
+    def take(self, rows: np.ndarray | list[int]) -> Columns:
         dosages = None if self.dosages is None else self.dosages[rows]
         missing = self.missing.take(rows)
         return Columns(self.values[rows], missing, self.unit[rows], self.n[rows], dosages)
@@ -58,7 +58,7 @@ class Sieve:
     is_genotype: bool
     imputes: bool = False  # a missing value takes each column's mean, and drops no sample
 
-    def imputing(self, imputes: bool = True) -> "Sieve":
+    def imputing(self, imputes: bool = True) -> Sieve:
         return replace(self, imputes=imputes)
 
     def columns(self, values: np.ndarray) -> Columns:

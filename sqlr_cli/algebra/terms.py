@@ -31,7 +31,7 @@ class Covariate:
     is_plain: bool = False
     is_straight: bool = False
 
-    def take(self, samples: np.ndarray) -> "Covariate":
+    def take(self, samples: np.ndarray) -> Covariate:
         if not self.levels:
             return Covariate(self.name, self.values[samples], (), self.is_plain, self.is_straight)
         present, codes = np.unique(self.values[samples], return_inverse=True)

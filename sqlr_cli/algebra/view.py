@@ -28,7 +28,7 @@ class SampleView:
     @classmethod
     def of_rows(
         cls, positions: np.ndarray, width: int, haploid: np.ndarray | None = None
-    ) -> "SampleView":
+    ) -> SampleView:
         """The `positions` never fall, and may repeat."""
         if (is_first := np.diff(positions, prepend=-1) > 0).all():
             return cls(positions, width, haploid)
@@ -44,7 +44,7 @@ class SampleView:
         return self.samples.tobytes()
 
     @functools.cached_property
-    def of_haploid(self) -> "SampleView | None":
+    def of_haploid(self) -> SampleView | None:
         if self.haploid is None or not self.haploid.any():
             return None
         return SampleView(self.samples[self.haploid], self.width)

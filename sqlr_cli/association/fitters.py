@@ -38,7 +38,7 @@ class TraitModel:
     view: SampleView
     scanner: Scanner | None
     summary: ModelSummary
-    diploid: "TraitModel | None" = None
+    diploid: TraitModel | None = None
     untested: Status = Status.too_few_samples
 
     @functools.cached_property
@@ -98,7 +98,7 @@ class Fitter:
             return max(special)
         return distinct.pop() if len(distinct) == 1 else MAIN
 
-    def beside(self, main: ModelSummary) -> "Fitter":
+    def beside(self, main: ModelSummary) -> Fitter:
         """With what the chromosomes' models take from the main one."""
         return dataclasses.replace(self, adjustment=self.adjustment.beside(main))
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -25,17 +25,13 @@ class Units(Protocol):
     def labels(self) -> pa.Table: ...
 
 
-UnitsRead = TypeVar("UnitsRead", bound=Units, covariant=True)
-UnitsTested = TypeVar("UnitsTested", bound=Units, contravariant=True)
-
-
-class UnitBlock(Protocol[UnitsRead]):
+class UnitBlock[U: Units](Protocol):
     """Picklable units."""
 
     @property
     def size(self) -> int: ...
 
-    def read(self, lost: Counter[str]) -> Iterator[UnitsRead]: ...
+    def read(self, lost: Counter[str]) -> Iterator[U]: ...
 
 
 @dataclass(frozen=True)
@@ -71,17 +67,17 @@ class Ledger:
             before = self.models[name].features if name in self.models else None
             self.models[name] = replace(summary, features=features + (before or 0))
 
-    def absorb(self, other: "Ledger") -> None:
+    def absorb(self, other: Ledger) -> None:
         self.lose(other.lost)
         self.count(other.genes)
         for name, summary in other.models.items():
             self.serve(name, summary, summary.features or 0)
 
 
-class Test(Protocol[UnitsTested]):
+class Test[U: Units](Protocol):
     @property
     def columns(self) -> Sequence[str]:
         """The statistics that it gives, under their stored names."""
 
-    def run(self, units: UnitsTested, ledgers: Sequence[Ledger]) -> Iterator[Tested]:
+    def run(self, units: U, ledgers: Sequence[Ledger]) -> Iterator[Tested]:
         """`ledgers` go by the traits' numbers."""

@@ -34,7 +34,7 @@ class _Estimates:
     unit: np.ndarray
 
     @classmethod
-    def joined(cls, parts: list["_Estimates"]) -> "_Estimates":
+    def joined(cls, parts: list[_Estimates]) -> _Estimates:
         linear = {name: np.concatenate([p.linear[name] for p in parts]) for name in parts[0].linear}
         arrays = zip(*((p.scored.table, p.curved.table, p.n, p.unit) for p in parts))
         scored, curved, n, unit = (np.concatenate(same, axis=-1) for same in arrays)

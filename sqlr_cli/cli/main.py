@@ -154,7 +154,7 @@ def _preview(request: ScanRequest | ScreenRequest) -> None:
     click.echo(preview(request))
 
 
-def _summarise(tables: list["Delivered"]) -> None:
+def _summarise(tables: list[Delivered]) -> None:
     from sqlr_cli.results.summary import summary_of_table
 
     process.log.info("\n\n".join(summary_of_table(table.records) for table in tables))

@@ -55,7 +55,7 @@ class Background:
         self._source, self._selection, self._genome = source, selection, selection.genome
         self._folder, self._passing, self._most = folder, passing, MOST_VARIANTS
 
-    def thinned(self, most: int) -> "Background":
+    def thinned(self, most: int) -> Background:
         """With at most so many variants, evenly spaced."""
         other = copy.copy(self)
         other._most, other._listed = min(most, self._most), self._listed
@@ -121,7 +121,7 @@ class Background:
     @contextlib.contextmanager
     def _panel(
         self, positions: np.ndarray, least_frequency: float, group_of: np.ndarray, most: int
-    ) -> Iterator["Panel"]:
+    ) -> Iterator[Panel]:
         from sqlr_cli.algebra.panel import Panel
         from sqlr_cli.cohort.panels import Wanted, fill_panel
 

@@ -35,7 +35,7 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def without(self, dropped: np.ndarray, cause: str) -> "Cohort":
+    def without(self, dropped: np.ndarray, cause: str) -> Cohort:
         if not dropped.any():
             return self
         rows = np.flatnonzero(~dropped)
@@ -61,7 +61,7 @@ class Cohort:
         """So many rows are sure to be of enough people to be shown."""
         return MIN_GROUP * int(np.bincount(self.samples[1]).max(initial=1))
 
-    def adjusted_for(self, *covariates: Covariate) -> "Cohort":
+    def adjusted_for(self, *covariates: Covariate) -> Cohort:
         """With these covariates too, and without any that those before it already span."""
         every = (*self.covariates, *covariates)
         dfs = linear_basis(every, len(self))[1]
@@ -80,7 +80,7 @@ class Cohort:
     def is_testable(self) -> bool:
         return len(self) >= self.columns + _SPARE_SAMPLES and np.ptp(self.trait.values) > 0
 
-    def with_values(self, values: np.ndarray) -> "Cohort":
+    def with_values(self, values: np.ndarray) -> Cohort:
         """Of another, quantitative trait, which may lack some."""
         other = dataclasses.replace(
             self, trait=dataclasses.replace(self.trait, values=values, is_binary=False)

@@ -34,7 +34,7 @@ class _Classes:
     contigs: np.ndarray
 
     @classmethod
-    def of(cls, excerpts: list[Excerpt], sexes: np.ndarray, contigs: np.ndarray) -> "_Classes":
+    def of(cls, excerpts: list[Excerpt], sexes: np.ndarray, contigs: np.ndarray) -> _Classes:
         groups = np.array([sexes == MALE, sexes == FEMALE, sexes >= 0])
         layouts = [CallLayout(np.flatnonzero(group), len(sexes)) for group in groups]
         counts = [[layout.count(excerpt.calls) for excerpt in excerpts] for layout in layouts]

@@ -45,10 +45,10 @@ class _Calls:
     calls: np.ndarray
     frequency: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "_Calls":
+    def take(self, rows: np.ndarray) -> _Calls:
         return _Calls(self.numbers[rows], self.calls[rows], self.frequency[rows])
 
-    def after(self, other: "_Calls | None") -> "_Calls":
+    def after(self, other: _Calls | None) -> _Calls:
         if other is None:
             return self
         return _Calls(*map(np.concatenate, zip(vars(other).values(), vars(self).values())))

@@ -85,14 +85,14 @@ class Study:
         """The cohorts without what the genotypes add to the covariates."""
         return self.assembly.without_conditions()
 
-    def with_own_components(self, options: Phenotypes) -> "Study":
+    def with_own_components(self, options: Phenotypes) -> Study:
         study = self
         if options.pcs:
             rows = self.background.components(self.assembly.matched, options.pcs)
             study = self.with_components(rows, options)
         return study._with_hidden_factors(options.expr_pcs, options) if options.expr_pcs else study
 
-    def _with_hidden_factors(self, count: int, options: Phenotypes) -> "Study":
+    def _with_hidden_factors(self, count: int, options: Phenotypes) -> Study:
         matrix = self.matrix or self.source
         whole, width = matrix.catalogue(Selection(self.genome)), len(matrix.samples)
 
@@ -107,14 +107,14 @@ class Study:
 
         return self._adjusted_for(factors, options)
 
-    def with_components(self, rows: np.ndarray, options: Phenotypes) -> "Study":
+    def with_components(self, rows: np.ndarray, options: Phenotypes) -> Study:
         added = [Covariate(f"genotype PC{k}", row) for k, row in enumerate(rows.astype(float), 1)]
         study = self._adjusted_for(lambda c: [pc.take(c.positions) for pc in added], options)
         return dataclasses.replace(study, components=rows)
 
     def _adjusted_for(
         self, covariates_of: Callable[[Cohort], list[Covariate]], options: Phenotypes
-    ) -> "Study":
+    ) -> Study:
         cohorts = [cohort.adjusted_for(*covariates_of(cohort)) for cohort in self.cohorts]
         for cohort in cohorts:
             check_testable(cohort, options)

@@ -91,9 +91,8 @@ def _looks_of(whole: Catalogue) -> _Looks:
     if top <= _LEAST_TOP_COUNT:
         return _Looks()
     is_skewed = top * positive > _SKEWED * np.sum(totals)
-    return _Looks(
-        integers > _WHOLE_SHARE * positive, is_skewed and np.std(totals) > _UNEVEN * np.mean(totals)
-    )
+    is_uneven = np.std(totals) > _UNEVEN * np.mean(totals)
+    return _Looks(integers > _WHOLE_SHARE * positive, bool(is_skewed and is_uneven))
 
 
 def _checked(whole: Catalogue, transform: str, most: float) -> float:

@@ -42,7 +42,7 @@ class CohortFile:
     spreads: list[float] = field(default_factory=list)  # the trait's, by each chunk's errors
 
     @classmethod
-    def open(cls, path: str) -> "CohortFile":
+    def open(cls, path: str) -> CohortFile:
         columns = column_names(path)
         for name in filter(columns.__contains__, _OTHERS):
             raise InputError(f"{path} holds {_OTHERS[name]}. sqlr meta takes scans of one trait.")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @contextlib.contextmanager
-def as_file(results: "str | os.PathLike[str] | pd.DataFrame", name: str) -> Iterator[str]:
+def as_file(results: str | os.PathLike[str] | pd.DataFrame, name: str) -> Iterator[str]:
     if isinstance(results, str | os.PathLike):
         yield os.fspath(results)
         return

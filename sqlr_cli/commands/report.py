@@ -43,7 +43,7 @@ def write_report(
 
 
 @watching()
-def named_figure(path: str, name: str) -> "Figure":
+def named_figure(path: str, name: str) -> Figure:
     import_extra("matplotlib", "plots", "figure()")
     from sqlr_cli.pages.charts import as_figure
     from sqlr_cli.pages.kinds import chart_named

@@ -112,7 +112,7 @@ def _train(
 
 def _test_blocks(
     setup: ScanSetup, request: ScanRequest, workers: Workers
-) -> Generator[BlockReport, None, None]:
+) -> Generator[BlockReport]:
     folder = workers.folder
     numbers = shard_blocks([block.size for block in setup.blocks], request.shard)
     done = set()

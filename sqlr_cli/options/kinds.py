@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Protocol, TypeVar, get_args
+from typing import Any, ClassVar, Protocol, get_args
 
 from sqlr_cli.messages.errors import InputError
 
@@ -23,15 +23,12 @@ class InMemory(Protocol):
 Path = str | os.PathLike[str]
 Argument = bool | str | int | float | list[str]  # an option as the run record has it
 
-Given = TypeVar("Given")
-Held = TypeVar("Held")
-
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-class Option(Generic[Given, Held]):
+class Option[Given, Held]:
     """Without `help`, it is for Python alone. None stands for the default."""
 
     parse: ClassVar[type] = str  # what the command line's text becomes
@@ -40,7 +37,7 @@ class Option(Generic[Given, Held]):
     def __init__(self, metavar: str | None, help: str | None, default: Any = None) -> None:
         self.metavar, self.help, self.default = metavar, help, default
 
-    def __set_name__(self, owner: type["Group"], name: str) -> None:
+    def __set_name__(self, owner: type[Group], name: str) -> None:
         self.name, self.heading = name, owner.heading
 
     def __get__(self, group: object, owner: type | None = None) -> Held:
@@ -80,7 +77,7 @@ class File(Option[Path, str | None]):
         return value
 
 
-class Choice(Option[str, Held]):
+class Choice[Held](Option[str, Held]):
     """`metavar` lists the choices, as a|b."""
 
     def checked(self, value: Any) -> str:
@@ -89,7 +86,7 @@ class Choice(Option[str, Held]):
         return value
 
 
-class _Bounded(Option[Given, Held]):
+class _Bounded[Given, Held](Option[Given, Held]):
     def __init__(
         self, metavar: str, help: str, low: float, high: float = math.inf, default: Any = None
     ) -> None:
@@ -104,11 +101,11 @@ class _Bounded(Option[Given, Held]):
         return value
 
 
-class Number(_Bounded[float, Held]):
+class Number[Held](_Bounded[float, Held]):
     parse = float
 
 
-class Count(_Bounded[int, Held]):
+class Count[Held](_Bounded[int, Held]):
     parse = int
 
 
@@ -127,7 +124,7 @@ class ChanceOrAuto(Option[float | str, float | str | None]):
         raise InputError(f"{flag(self.name)} takes a p-value above 0, or 'auto', not {value}.")
 
 
-class _Several(Option[Given, tuple[str, ...]]):
+class _Several[Given](Option[Given, tuple[str, ...]]):
     repeats = True
     _items: ClassVar[tuple[type, ...]] = (str, int)
 
@@ -212,7 +209,7 @@ class Group:
             options.setdefault(option.name, option)  # a request may word one anew
         return (option for name, option in options.items() if name not in cls.withheld)
 
-    def given(self, *groups: type["Group"]) -> dict[str, Argument]:
+    def given(self, *groups: type[Group]) -> dict[str, Argument]:
         """The options, of all or of these groups, that differ from their defaults."""
         options = (option for group in groups or [type(self)] for option in group.options())
         shown = ((option, _shown(option, getattr(self, option.name))) for option in options)

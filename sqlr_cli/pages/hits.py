@@ -17,7 +17,7 @@ class Group:
     se: float = float("nan")
 
     @classmethod
-    def of(cls, group: dict[str, Any]) -> "Group":
+    def of(cls, group: dict[str, Any]) -> Group:
         shown = [float(group[key]) for key in ("x", "mean", "se")] if "mean" in group else []
         return cls(int(group["n"]), *shown)
 
@@ -43,7 +43,7 @@ class Shape:
     is_by_level: bool = False
 
     @classmethod
-    def of(cls, hit: dict[str, Any]) -> "Shape":
+    def of(cls, hit: dict[str, Any]) -> Shape:
         shape, genotypes = hit["shape"], []
         if any("copies" in group for group in shape["groups"]):
             a1, a2 = (label(str(hit[key]), 6) for key in ("A1", "A2"))
@@ -78,7 +78,7 @@ class Hit:
     row: dict[str, Any]
 
     @classmethod
-    def of(cls, row: dict[str, Any]) -> "Hit":
+    def of(cls, row: dict[str, Any]) -> Hit:
         return cls(
             number=int(row["RANK"] if "RANK" in row else row["STEP"]),
             name=str(row["SNP"]) if "LOCUS" in row else feature_name(row),

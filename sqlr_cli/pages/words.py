@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -10,8 +10,6 @@ from scipy import special
 from sqlr_cli.messages.wording import BENT_BELOW
 from sqlr_cli.pages.hits import Group, Hit, Shape
 from sqlr_cli.results.signals import VERDICTS
-
-Point = TypeVar("Point")
 
 _CLEARLY = 2.5  # standard errors
 _TURNS = 2.0  # standard errors
@@ -133,7 +131,7 @@ def _course_of_groups(groups: list[Group]) -> tuple[int, ...]:
     return _course(groups, lambda g: g.mean, lambda upper, lower: _excess(upper, lower) > _TURNS)
 
 
-def _course(
+def _course[Point](
     points: list[Point], height: Callable[[Point], float], is_above: Callable[[Point, Point], bool]
 ) -> tuple[int, ...]:
     """The rises (1) and falls (-1) in order, without those too small for `is_above`."""

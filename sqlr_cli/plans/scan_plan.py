@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import msgspec
 import numpy as np
@@ -24,8 +23,6 @@ from sqlr_cli.results.remainder import Remainder
 ROW_BITS = 36  # an ORIGIN is a block's number, and a ROW in this many bits
 _RUN_ROWS = 1 << 16  # a block of unknown length, such as a whole VCF, stores several runs
 _MANY_WAITING = 1 << 19  # rows, of all traits together
-
-U = TypeVar("U", bound=Units)
 
 
 @dataclass(frozen=True)
@@ -52,20 +49,20 @@ class BlockReport:
             file.write(json.dumps(store.as_notes(self)).encode())
 
     @classmethod
-    def saved(cls, folder: Path, number: int) -> "BlockReport | None":
+    def saved(cls, folder: Path, number: int) -> BlockReport | None:
         """What an earlier attempt left of this block, if all of it is there."""
         try:
             report = store.from_notes(
                 json.loads((folder / f"block{number}.json").read_bytes()), cls
             )
-        except (OSError, ValueError, msgspec.ValidationError):
+        except OSError, ValueError, msgspec.ValidationError:
             return None
         is_whole = all(store.is_intact(folder / name) for runs in report.runs for name in runs)
         return report if is_whole else None
 
 
 @dataclass(frozen=True)
-class ScanPlan(Generic[U]):
+class ScanPlan[U: Units]:
     """`groups` are the tests' own, where those have any."""
 
     tests: Sequence[Test[U]]

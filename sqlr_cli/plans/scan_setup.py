@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from sqlr_cli.association.feature_test import FeatureTest
 from sqlr_cli.association.fitters import Fitter, PredictorFitter
 from sqlr_cli.association.heterozygosity import hidden_covariates
 from sqlr_cli.association.observed import thresholds_of
-from sqlr_cli.association.protocol import Test, UnitBlock
+from sqlr_cli.association.protocol import Test, UnitBlock, Units
 from sqlr_cli.association.trait_group import MOST_TRAITS, TraitGroup, grouped
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.study import Study, no_features_error
@@ -25,7 +24,7 @@ from sqlr_cli.models.description import ModelSummary
 from sqlr_cli.options.kinds import AUTO
 from sqlr_cli.options.requests import ScanRequest
 from sqlr_cli.plans.reducers import Reducer, reducer_for
-from sqlr_cli.plans.scan_plan import Outlet, ScanPlan, U
+from sqlr_cli.plans.scan_plan import Outlet, ScanPlan
 from sqlr_cli.readers.lookup import Lookup
 from sqlr_cli.readers.source import Readable
 from sqlr_cli.results.columns import in_stored_order
@@ -38,7 +37,7 @@ _FEW_VARIANTS = 500_000
 
 
 @dataclass(frozen=True)
-class ScanSetup(Generic[U]):
+class ScanSetup[U: Units]:
     """`cohorts` and `main_models` go by the traits' numbers. `genes` are those already lost."""
 
     blocks: list[UnitBlock[U]]

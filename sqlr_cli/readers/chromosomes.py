@@ -118,7 +118,7 @@ class Contigs:
     numbers: dict[str, int]
 
     @classmethod
-    def of(cls, genome: Genome, chromosomes: pa.ChunkedArray) -> "Contigs":
+    def of(cls, genome: Genome, chromosomes: pa.ChunkedArray) -> Contigs:
         names = dict.fromkeys(genome.canonical_column(chromosomes)[0].tolist())
         return cls(genome, {name: number for number, name in enumerate(names)})
 

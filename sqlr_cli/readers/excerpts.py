@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +10,6 @@ import pyarrow.compute as pc
 
 from sqlr_cli.kernels.calls import pack, take_samples
 from sqlr_cli.kernels.packing import NO_CALL
-
-T = TypeVar("T")
 
 PLACES = 8  # along a contig, in a file that is read by ranges
 _GENOTYPES_PER_CONTIG = 1 << 18
@@ -31,9 +28,7 @@ class Excerpt:
     ploidy: np.ndarray | None = None
 
     @classmethod
-    def of(
-        cls, labels: pa.Table, values: np.ndarray, ploidy: np.ndarray | None = None
-    ) -> "Excerpt":
+    def of(cls, labels: pa.Table, values: np.ndarray, ploidy: np.ndarray | None = None) -> Excerpt:
         """From packed calls, counts or dosages. An uncertain dosage is no heterozygote."""
         if values.dtype == np.uint8:
             return cls(labels["CHR"], values)
@@ -47,7 +42,7 @@ class Excerpt:
         known = np.where(values == NO_CALL, np.int8(NO_CALL), np.int8(2) - haploid)
         return cls(labels["CHR"], pack(values), pack(known))
 
-    def rearranged(self, samples: np.ndarray) -> "Excerpt":
+    def rearranged(self, samples: np.ndarray) -> Excerpt:
         ploidy = None if self.ploidy is None else take_samples(self.ploidy, samples)
         return Excerpt(self.chromosomes, take_samples(self.calls, samples), ploidy)
 
@@ -73,7 +68,7 @@ def spread_rows(chromosomes: pa.ChunkedArray, numbers: np.ndarray, samples: int)
     return np.sort(order[ranks < most])
 
 
-def thinned(records: Iterable[T], contig: Callable[[T], Hashable], most: int) -> Iterator[T]:
+def thinned[T](records: Iterable[T], contig: Callable[[T], Hashable], most: int) -> Iterator[T]:
     """Up to `most` evenly spaced records from each run of one contig."""
     for _, run in itertools.groupby(records, contig):
         kept: list[T] = []
@@ -84,9 +79,3 @@ def thinned(records: Iterable[T], contig: Callable[[T], Hashable], most: int) ->
             if len(kept) > most:
                 kept, step = kept[::2], 2 * step
         yield from kept
-
-
-def in_lists(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    stream = iter(items)
-    while part := list(itertools.islice(stream, size)):
-        yield part

@@ -28,7 +28,7 @@ class Lookup:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def pick(self, groups: Sequence[np.ndarray]) -> list["Picked"]:
+    def pick(self, groups: Sequence[np.ndarray]) -> list[Picked]:
         """A block for each group of rising numbers."""
         blocks, shares = self._blocks, [self._by_block(numbers) for numbers in groups]
         if self._is_sequential and sum(map(len, shares)) > _MOST_PASSES * len(blocks):

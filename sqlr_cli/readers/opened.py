@@ -12,11 +12,8 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from typing import TypeVar
 
 from sqlr_cli.messages.errors import InputError
-
-T = TypeVar("T")
 
 _LOOKS_PER_RESULT = 100  # or a run of many files and many blocks would cost their product
 _content = operator.attrgetter("st_ino", "st_size", "st_mtime_ns")
@@ -59,10 +56,9 @@ def check_unchanged() -> None:
             ) from None
 
 
-def from_unchanged_files(results: Iterable[T]) -> Iterator[T]:
+def from_unchanged_files[T](results: Iterable[T]) -> Iterator[T]:
     """Hands on each result once it is sure that no input changed before that was finished."""
-    pending, size = iter(results), 1 + len(opened_files()) // _LOOKS_PER_RESULT
-    while finished := list(itertools.islice(pending, size)):
+    for finished in itertools.batched(results, 1 + len(opened_files()) // _LOOKS_PER_RESULT):
         check_unchanged()
         yield from finished
 
@@ -70,7 +66,7 @@ def from_unchanged_files(results: Iterable[T]) -> Iterator[T]:
 def _is_as_before(path: str, before: os.stat_result) -> bool:
     try:
         file = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # on NFS, a stat may come from a cache
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return False
     now = os.fstat(file)
     os.close(file)

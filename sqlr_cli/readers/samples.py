@@ -26,7 +26,7 @@ class Samples:
     @classmethod
     def of(
         cls, origin: str, ids: pa.Array | Sequence[str], families: pa.Array | None = None
-    ) -> "Samples":
+    ) -> Samples:
         if families is not None and as_mask(pc.is_in(families, pa.array(["0", ""]))).all():
             families = None
         return cls(origin, pa.array(ids, pa.string()), families)
@@ -34,7 +34,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def take(self, rows: np.ndarray) -> "Samples":
+    def take(self, rows: np.ndarray) -> Samples:
         if is_every_row(rows, len(self)):
             return self
         families = None if self.families is None else self.families.take(rows)
@@ -65,7 +65,7 @@ class Samples:
         known[new] = np.frombuffer(b"".join(digests), "<u8")
         return known[rows]
 
-    def split(self, delimiter: str) -> "Samples":
+    def split(self, delimiter: str) -> Samples:
         """Read each ID as FID, delimiter, IID. `A_1_A_1` is split in the middle."""
         pairs = []
         for name in self.ids.to_pylist():
@@ -75,16 +75,16 @@ class Samples:
         families, ids = zip(*pairs)
         return Samples.of(self.origin, ids, pa.array(families))
 
-    def contained_in(self, other: "Samples") -> np.ndarray:
+    def contained_in(self, other: Samples) -> np.ndarray:
         mine, theirs = _numbered_keys(self, other)
         return np.isin(mine, theirs, kind="table")
 
-    def comparable_keys(self, other: "Samples") -> tuple[pa.Array, pa.Array]:
+    def comparable_keys(self, other: Samples) -> tuple[pa.Array, pa.Array]:
         """Family IDs count only when both sides have them."""
         with_family = self.families is not None and other.families is not None
         return self.keys(with_family), other.keys(with_family)
 
-    def rows_in(self, other: "Samples") -> np.ndarray:
+    def rows_in(self, other: Samples) -> np.ndarray:
         """Each sample's row in `other`, or -1. The join must be one to one."""
         mine, theirs = _numbered_keys(self, other)
         own, others = (

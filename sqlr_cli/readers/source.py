@@ -38,13 +38,13 @@ class Batch:
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: np.ndarray) -> "Batch":
+    def take(self, rows: np.ndarray) -> Batch:
         """`rows` must rise."""
         if len(rows) == len(self):
             return self
         return Batch(self.labels.take(rows), self.values[rows], self.encoding)
 
-    def rearranged(self, samples: np.ndarray) -> "Batch":
+    def rearranged(self, samples: np.ndarray) -> Batch:
         """The same features for these samples. Sample -1 is missing."""
         move = take_samples if self.encoding is Encoding.CALLS else _take_columns
         return Batch(self.labels, move(self.values, samples), self.encoding)

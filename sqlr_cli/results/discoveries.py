@@ -36,7 +36,7 @@ class PValues:
         """How many are below 0.05."""
         return int(self._ranks[: np.searchsorted(self._values, _SMALL)].max(initial=0))
 
-    def discovery_rates(self) -> "DiscoveryRates":
+    def discovery_rates(self) -> DiscoveryRates:
         """Benjamini and Hochberg's."""
         log_q = self._ranks / max(self.count, 1)
         np.subtract(self._values, np.log(log_q, out=log_q), out=log_q)

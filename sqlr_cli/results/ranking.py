@@ -89,7 +89,7 @@ class Ranking:
             if high > low
         )
         # A slice keeps its whole batches alive until it is copied.
-        groups = iter(lambda: list(itertools.islice(slices, _SLICES_AT_ONCE)), [])
+        groups = itertools.batched(slices, _SLICES_AT_ONCE)
         copies = [pa.concat_tables(group).combine_chunks() for group in groups]
         return pa.concat_tables(copies).combine_chunks().take(place)
 

@@ -9,7 +9,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -96,7 +96,7 @@ class GeneCounts(Part, frozen=True):
     untested: dict[str, int] = msgspec.field(default_factory=dict)
     models: dict[str, int] = msgspec.field(default_factory=dict)
 
-    def __add__(self, other: "GeneCounts") -> "GeneCounts":
+    def __add__(self, other: GeneCounts) -> GeneCounts:
         mine, theirs = map(msgspec.structs.astuple, (self, other))
         counts = (
             dict(sorted((Counter(a) + Counter(b)).items())) for a, b in zip(mine[2:], theirs[2:])
@@ -245,10 +245,7 @@ class LociRecord(RunRecord, frozen=True, kw_only=True):
     plots: list[RegionPlot]
 
 
-Fuller = TypeVar("Fuller", bound=RunRecord)
-
-
-def extended(record: RunRecord, kind: type[Fuller], **more: Any) -> Fuller:
+def extended[Fuller: RunRecord](record: RunRecord, kind: type[Fuller], **more: Any) -> Fuller:
     return kind(**msgspec.structs.asdict(record) | more)
 
 
@@ -283,6 +280,6 @@ class Stopwatch:
         self._started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         self._clock = time.perf_counter()
 
-    def stamped(self, records: Sequence[Fuller]) -> list[Fuller]:
+    def stamped[Fuller: RunRecord](self, records: Sequence[Fuller]) -> list[Fuller]:
         cost = Cost(self._started, round(time.perf_counter() - self._clock, 2), peak_memory_mb())
         return [msgspec.structs.replace(record, **cost._asdict()) for record in records]

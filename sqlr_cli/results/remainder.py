@@ -38,7 +38,7 @@ class LogPs:
     def add_ones(self, count: int) -> None:
         self._count(np.r_[np.zeros(_BINS - 1, np.int64), count])
 
-    def absorb(self, other: "LogPs") -> None:
+    def absorb(self, other: LogPs) -> None:
         self.parts += other.parts
         if other.counts is not None:
             self._count(other.counts)
@@ -73,14 +73,14 @@ class Remainder:
                 self.tests[test].add(statistics[column][rows], binned)
         self.statuses += np.bincount(statistics["STATUS"][rows], minlength=len(Status))
 
-    def absorb(self, other: "Remainder") -> None:
+    def absorb(self, other: Remainder) -> None:
         for test, values in other.tests.items():
             self.tests[test].absorb(values)
         self.statuses = self.statuses + other.statuses
         self.drawn = least_of(self.drawn, other.drawn)
 
     @classmethod
-    def pooled(cls, parts: Sequence["Remainder"]) -> "Remainder":
+    def pooled(cls, parts: Sequence[Remainder]) -> Remainder:
         whole = cls()
         for part in parts:
             whole.absorb(part)

@@ -12,13 +12,11 @@ import uuid
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-
-T = TypeVar("T")
 
 _END = struct.Struct("<QI8s")
 _MARK = b"SQLR-RUN"
@@ -124,5 +122,5 @@ def as_notes(value: object) -> Any:
     return msgspec.to_builtins(value, enc_hook=np.ndarray.tolist)
 
 
-def from_notes(notes: Any, kind: type[T]) -> T:
+def from_notes[T](notes: Any, kind: type[T]) -> T:
     return msgspec.convert(notes, kind, dec_hook=lambda _, values: np.array(values))

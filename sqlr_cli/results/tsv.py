@@ -3,7 +3,6 @@
 import gzip
 import itertools
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.kernels.digits import MAX_LENGTH, SPARE_BYTES, write_floats
 from sqlr_cli.results import files
 
-Text: TypeAlias = "bytes | pa.Buffer"
+type Text = "bytes | pa.Buffer"
 
 _GZIP_LEVEL = 3
 _ROWS_AT_ONCE = 1 << 16

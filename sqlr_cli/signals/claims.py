@@ -31,7 +31,7 @@ class Claim:
     log_p: Callable[[TraitModel], float]
 
     @classmethod
-    def of_variant(cls, search: Search, variant: int) -> "Claim":
+    def of_variant(cls, search: Search, variant: int) -> Claim:
         def log_p(model: TraitModel) -> float:
             found = test_variant(model, search.region.batch(variant))
             return float(found["LOG_P_NONLIN"][0]) if model.scanner else np.nan
@@ -39,7 +39,7 @@ class Claim:
         return cls([variant], log_p)
 
     @classmethod
-    def of_set(cls, search: Search, members: Sequence[int]) -> "Claim":
+    def of_set(cls, search: Search, members: Sequence[int]) -> Claim:
         def log_p(model: TraitModel) -> float:
             if (model := model.diploid or model).scanner is None or model.scanner.line_only:
                 return np.nan

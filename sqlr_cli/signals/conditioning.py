@@ -96,7 +96,7 @@ class Conditioner:
         cohort = cohort.adjusted_for(*added) if kept.sum() > 1 else cohort
         context = dataclasses.replace(self._context, cohort=cohort, haploid=haploid)
         try:
-            return self._fitter.fit(self._name, self._shared_with(added, kept.all()), context)
+            return self._fitter.fit(self._name, self._shared_with(added, bool(kept.all())), context)
         except Determined:
             return TraitModel(cohort, self._fitter.view(context), None, self.model.summary)
 

@@ -25,7 +25,7 @@ class Dominance:
     covariance: np.ndarray
 
     @classmethod
-    def of(cls, design: Design, dosages: np.ndarray) -> "Dominance":
+    def of(cls, design: Design, dosages: np.ndarray) -> Dominance:
         columns = project_off(design.basis, design.weigh(_columns(dosages)))
         inverse = np.linalg.pinv(columns @ columns.T, hermitian=True)
         effects = inverse @ columns @ design.residual
@@ -33,7 +33,7 @@ class Dominance:
         return cls(effects, inverse * (left @ left) / max(len(left) - design.rank - 2, 1))
 
     @classmethod
-    def of_log_odds(cls, cases: np.ndarray, basis: np.ndarray, dosages: np.ndarray) -> "Dominance":
+    def of_log_odds(cls, cases: np.ndarray, basis: np.ndarray, dosages: np.ndarray) -> Dominance:
         whole = orthonormalise(np.vstack([basis, columns := _columns(dosages)]))[0]
         model = fit_logistic(cases > 0, whole, None)
         weight = np.sqrt(model.variance)

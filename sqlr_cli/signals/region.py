@@ -32,7 +32,7 @@ class Region:
     @classmethod
     def read(
         cls, lookup: Lookup, numbers: np.ndarray, view: SampleView, thresholds: Thresholds
-    ) -> "Region":
+    ) -> Region:
         batches = lookup.pick([np.unique(numbers)])[0].read(Counter())
         return cls([observe(batch, view, thresholds, Counter()).batch for batch in batches], view)
 

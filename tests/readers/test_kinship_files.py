@@ -30,7 +30,7 @@ FORMS = {
     "TASSEL": lambda k: "##Matrix_Type=Centered_IBS\n150\n" + k.to_csv(sep="\t", header=False),
     "pairs": lambda k: pairs(k).to_csv(sep="\t", header=False),
     "all pairs, with a header": lambda k: k.stack().to_csv(header=["K"], index_label=["A", "B"]),
-    "pairs from a spreadsheet": lambda k: "Kinship,,,\n" + pairs(k).to_csv(lineterminator=",\n"),
+    "pairs from a spreadsheet": lambda k: "Kinship,,,\n" + pairs(k).to_csv().replace("\n", ",\n"),
     "pairs with families": with_families,
 }  # fmt: skip
 

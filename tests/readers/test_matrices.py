@@ -57,7 +57,7 @@ LAYOUTS = {
     "write.csv2": (lambda g: g.rename_axis("").to_csv(sep=";", decimal=","), []),
     "row numbers": (lambda g: g.reset_index().to_csv(), []),
     "row numbers with gaps": (lambda g: g.reset_index().set_axis(range(2, 26, 2)).to_csv(), ["COLUMN_1"]),
-    "Excel": (lambda g: "\ufeffA title,,\n\n" + g.to_csv(lineterminator=",\r\n") + ",,,\r\n", []),
+    "Excel": (lambda g: "\ufeffA title,,\n\n" + g.to_csv().replace("\n", ",\r\n") + ",,,\r\n", []),
     "samples in rows": (lambda g: tsv(g.T), []),
     "samples in rows, with FID": (lambda g: tsv(annotated(g.T, FID=g.columns, IID=g.columns, group="a"), index=False), []),
     "samples in rows, by write.table": (lambda g: tsv(g.T, index_label=False), []),

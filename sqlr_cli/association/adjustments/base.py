@@ -51,14 +51,14 @@ class Adjustment:
 
         return Intercepts(cohort.groups)
 
-    def sharing(self, cohort: Cohort, name: str) -> "Sharing | None":
+    def sharing(self, cohort: Cohort, name: str) -> Sharing | None:
         return None
 
-    def for_trait(self, cohort: Cohort, response: Callable[[], np.ndarray]) -> "Adjustment":
+    def for_trait(self, cohort: Cohort, response: Callable[[], np.ndarray]) -> Adjustment:
         """With what it must learn from a trait's working response."""
         return self
 
-    def beside(self, main: ModelSummary) -> "Adjustment":
+    def beside(self, main: ModelSummary) -> Adjustment:
         """With what the chromosomes' models take from the main one."""
         return self
 

@@ -79,7 +79,7 @@ class LeaveOneOut(GivenKinship):
     by_chromosome = is_bulky = True
 
     @classmethod
-    def of(cls, structure: Structure, places: np.ndarray, genome: Genome) -> "LeaveOneOut":
+    def of(cls, structure: Structure, places: np.ndarray, genome: Genome) -> LeaveOneOut:
         total = _relationships(structure.calls, structure.close.size)
         return cls(total, places, structure.close, structure, genome)
 

@@ -26,7 +26,7 @@ class Structure:
     calls: list[np.ndarray]
 
     @classmethod
-    def of(cls, panel: Panel, groups: Groups, is_exact: bool) -> "Structure":
+    def of(cls, panel: Panel, groups: Groups, is_exact: bool) -> Structure:
         if len({block.group for block in panel.blocks}) < 2:
             raise InputError(
                 "The whole-genome model needs common variants on at least two autosomes. Give "

@@ -47,7 +47,7 @@ class _Row:
     shape: str | None = None
 
     @classmethod
-    def untested(cls, status: Status, variants: int) -> "_Row":
+    def untested(cls, status: Status, variants: int) -> _Row:
         statistics = {name: np.full(1, np.nan) for name in PAIR_COLUMNS}
         return cls({"N_VARIANTS": variants}, statistics | {"STATUS": np.full(1, status)})
 

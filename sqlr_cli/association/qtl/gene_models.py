@@ -45,7 +45,7 @@ class GeneModels:
         rows = 3 * self.design.rank + 8 + n * self._fitter.adjustment.has_kinship
         return 8 * count * n * rows < HELD_BYTES
 
-    def fit(self, row: np.ndarray, is_quick: bool = False) -> "TraitModel | Status":
+    def fit(self, row: np.ndarray, is_quick: bool = False) -> TraitModel | Status:
         """Its views are of the samples of `view` alone. A status says why there is no model."""
         values, context = row[self._columns].astype(float), self.context
         if np.isinf(values).any():

@@ -32,7 +32,7 @@ class Residuals:
     low_precision: np.ndarray
 
     @classmethod
-    def of(cls, model: TraitModel, design: Design, probes: VariantFrames | None) -> "Residuals":
+    def of(cls, model: TraitModel, design: Design, probes: VariantFrames | None) -> Residuals:
         """Of one of a gene's designs. The `probes` measure what its whitening does to variants."""
         samples, (scores, precisions) = model.view.samples, np.zeros((2, 1, model.view.width), "f4")
         scores[0, samples] = score_rows(design, design.residual)
@@ -50,10 +50,10 @@ class Residuals:
         return cls(scores, precisions, *np.array(numbers, np.float32)[:, None])
 
     @classmethod
-    def joined(cls, parts: Sequence["Residuals"]) -> "Residuals":
+    def joined(cls, parts: Sequence[Residuals]) -> Residuals:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts))))
 
-    def take(self, genes: np.ndarray) -> "Residuals":
+    def take(self, genes: np.ndarray) -> Residuals:
         return Residuals(*(values[genes] for values in vars(self).values()))
 
     def within_reach(self, depth: float) -> np.ndarray:

@@ -34,7 +34,7 @@ class GeneBlock:
     def size(self) -> int:
         return sum(map(len, self.rows))
 
-    def read(self, lost: Counter[str]) -> Iterator["GeneBlock"]:
+    def read(self, lost: Counter[str]) -> Iterator[GeneBlock]:
         """The variants may exceed the memory, so the test reads them."""
         yield self
 

@@ -4,7 +4,6 @@ import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +12,6 @@ from sqlr_cli.execution import memory
 from sqlr_cli.execution.local import local_workers
 from sqlr_cli.execution.resources import allotted_cpus
 from sqlr_cli.kernels.jit import compile_seconds
-
-T = TypeVar("T")
 
 BUDGET_SECONDS = 1.0  # for one kind of work; a batch that has begun is finished
 _TRIAL_ORDER = 800
@@ -50,7 +47,7 @@ def clock() -> float:
     return time.perf_counter() - sum(compile_seconds)
 
 
-def timed(work: Callable[[], T]) -> tuple[T, float]:
+def timed[T](work: Callable[[], T]) -> tuple[T, float]:
     start = clock()
     return work(), clock() - start
 
@@ -60,13 +57,13 @@ def start_up_seconds() -> float:
     return float(np.clip(time.process_time() - sum(compile_seconds), *_START_UP_RANGE))
 
 
-def in_a_worker(work: Callable[[], T]) -> T:
+def in_a_worker[T](work: Callable[[], T]) -> T:
     """There its memory shows apart from what the set-up took, as it will in the run."""
     with local_workers(functools.partial(_perform, work), 2) as mapper:
         return next(mapper([None]))
 
 
-def _perform(work: Callable[[], T], _: None) -> T:
+def _perform[T](work: Callable[[], T], _: None) -> T:
     return work()
 
 

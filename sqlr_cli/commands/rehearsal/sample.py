@@ -39,7 +39,7 @@ class Sample:
     def task_seconds(self) -> np.ndarray:
         return self.shares * (self._seconds - sum(self.starts))
 
-    def parts(self) -> Iterator[tuple[int, "Part"]]:
+    def parts(self) -> Iterator[tuple[int, Part]]:
         for number in spread(len(self._blocks)):
             yield number, Part(self, self._blocks[number])
             if self._is_over():

@@ -132,10 +132,8 @@ def _scores_without_line(model: NormalModel, lines: np.ndarray) -> tuple[np.ndar
         left = _t_statistics(scores[rows], directions[rows])
         with np.errstate(divide="ignore", invalid="ignore"):
             step = step * np.clip(left / (before - left), -4, 4)
-        again = np.abs(left) > _SLOPE_TOLERANCE
-        rows, slope, step, left, low, high = (
-            x[again] for x in (rows, slope, step, left, low, high)
-        )
+        rows = rows[again := np.abs(left) > _SLOPE_TOLERANCE]
+        slope, step, left, low, high = (x[again] for x in (slope, step, left, low, high))
         if not len(rows):
             break
     return scores, slopes

@@ -30,7 +30,7 @@ class Correlated:
     whitening: Whitening
 
     @classmethod
-    def fitted(cls, model: ScoreModel, covariance: Covariance) -> "Correlated":
+    def fitted(cls, model: ScoreModel, covariance: Covariance) -> Correlated:
         return cls(model, covariance.fitted(model.design.basis, model.design.residual, True)[0])
 
     @functools.cached_property
@@ -48,7 +48,7 @@ class Correlated:
         own = self.model.laws
         return _LawsOfClumps(own.strata, own.values, own.chances, own.outcomes, self.whitening)
 
-    def with_line(self, used: np.ndarray, line: np.ndarray) -> tuple["Correlated", float]:
+    def with_line(self, used: np.ndarray, line: np.ndarray) -> tuple[Correlated, float]:
         model, slope = self.model.with_line(used, line)
         return Correlated(model, self.whitening), slope
 

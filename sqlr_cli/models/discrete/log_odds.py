@@ -43,7 +43,7 @@ class Estimates:
     se: np.ndarray
 
     @classmethod
-    def one_step(cls, fit: Fit) -> "Estimates":
+    def one_step(cls, fit: Fit) -> Estimates:
         se = 1 / np.where((fit.pivots > 0) & (fit.nu >= 2), fit.pivots, np.nan)
         return cls(fit.components * se, se)
 
@@ -176,7 +176,7 @@ class _Classes(NamedTuple):
     damping: np.ndarray
 
     @classmethod
-    def of(cls, sums: np.ndarray) -> "_Classes":
+    def of(cls, sums: np.ndarray) -> _Classes:
         size, cases, expected, variance = np.maximum(sums, 0).transpose(2, 0, 1)
         variance = np.maximum(variance, 1e-12)
         share = np.clip(expected / _nonzero(size), 1e-9, 1 - 1e-9)

@@ -100,7 +100,7 @@ class LogisticModel:
     def is_overfitted(self) -> bool:
         return bool(np.average(self._leverage, weights=self.variance) > _NOTABLE_LEVERAGE)
 
-    def fitted(self) -> tuple["LogisticModel", np.ndarray]:
+    def fitted(self) -> tuple[LogisticModel, np.ndarray]:
         """By Newton's method from these logits. Also gives how far the coefficients moved."""
         model, moved = self, np.zeros(len(self.terms))
         for _ in range(_NEWTON_STEPS):
@@ -134,11 +134,11 @@ class LogisticModel:
                 break
         return total[-len(columns) :] / lengths, errors[-len(columns) :] / lengths
 
-    def with_line(self, used: np.ndarray, line: np.ndarray) -> tuple["LogisticModel", float]:
+    def with_line(self, used: np.ndarray, line: np.ndarray) -> tuple[LogisticModel, float]:
         model, moved = self._with(line[None], used).fitted()
         return model, float(moved[-1] / np.linalg.norm(line))
 
-    def _with(self, columns: np.ndarray, used: np.ndarray) -> "LogisticModel":
+    def _with(self, columns: np.ndarray, used: np.ndarray) -> LogisticModel:
         units = columns / np.linalg.norm(columns, axis=1, keepdims=True)
         cases, terms = self.cases[used], np.vstack([self.terms[:, used], units])
         strata = self.strata and Strata(self.strata.codes[used], cases)
@@ -147,7 +147,7 @@ class LogisticModel:
     def _step(self, residual: np.ndarray) -> np.ndarray:
         return self._inverse_information @ (self._centred_terms @ residual)
 
-    def _moved(self, step: np.ndarray) -> "LogisticModel":
+    def _moved(self, step: np.ndarray) -> LogisticModel:
         return dataclasses.replace(self, logits=self.logits + step @ self.terms)
 
 

@@ -40,12 +40,12 @@ class Probit:
     cuts: np.ndarray
 
     @classmethod
-    def start(cls, categories: np.ndarray, terms: np.ndarray) -> "Probit":
+    def start(cls, categories: np.ndarray, terms: np.ndarray) -> Probit:
         below = np.cumsum(np.bincount(categories))[:-1] / len(categories)
         return cls(categories, terms, np.zeros(len(categories)), special.ndtri(below))
 
     @functools.cached_property
-    def _interval(self) -> "_Interval":
+    def _interval(self) -> _Interval:
         ends = np.r_[-np.inf, self.cuts, np.inf]
         return _Interval.of(
             ends[self.categories] - self.means, ends[self.categories + 1] - self.means
@@ -61,7 +61,7 @@ class Probit:
             return np.inf
         return float(_RIDGE / 2 * self.means @ self.means - self._interval.log_chance.sum())
 
-    def fitted(self) -> "Probit":
+    def fitted(self) -> Probit:
         """By Newton's method; the log likelihood is concave."""
         model = self
         for _ in range(_NEWTON_STEPS):
@@ -72,7 +72,7 @@ class Probit:
                 break
         return model
 
-    def _moved(self, means: np.ndarray, cuts: np.ndarray) -> "Probit":
+    def _moved(self, means: np.ndarray, cuts: np.ndarray) -> Probit:
         return Probit(self.categories, self.terms, self.means + means, self.cuts + cuts)
 
     def _newton_step(self) -> tuple[np.ndarray, np.ndarray]:
@@ -124,7 +124,7 @@ class _Interval:
     above: np.ndarray
 
     @classmethod
-    def of(cls, low: np.ndarray, high: np.ndarray) -> "_Interval":
+    def of(cls, low: np.ndarray, high: np.ndarray) -> _Interval:
         low, high = np.maximum(low, -1e3), np.minimum(high, 1e3)
         # Chances keep their precision in the lower tail.
         flip = low + high > 0
@@ -172,7 +172,7 @@ class OrderedModel:
         design = Design.fitted(self.probit.terms, trait, whitening)
         return OwnScale(design, np.vstack([np.ones(len(trait)), self.probit.means]))
 
-    def with_line(self, used: np.ndarray, line: np.ndarray) -> tuple["OrderedModel", float]:
+    def with_line(self, used: np.ndarray, line: np.ndarray) -> tuple[OrderedModel, float]:
         terms = orthonormalise(np.vstack([self.probit.terms[:, used], line]))[0]
         categories = np.unique(self.probit.categories[used], return_inverse=True)[1]
         probit = Probit.start(categories, terms).fitted()

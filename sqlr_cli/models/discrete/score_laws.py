@@ -35,7 +35,7 @@ class ScoreLaws:
         means: np.ndarray,
         width: float,
         laws_at: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
-    ) -> "ScoreLaws":
+    ) -> ScoreLaws:
         """Strata of the fitted means, each with the law at its centre."""
         steps = np.rint((means - means.mean()) / width).astype(np.int64)
         steps -= steps.min()
@@ -43,7 +43,7 @@ class ScoreLaws:
         values, chances = laws_at(np.bincount(strata, means) / np.bincount(strata))
         return cls(strata, np.ascontiguousarray(values), np.maximum(chances, 1e-300), outcomes)
 
-    def as_observed(self, factors: np.ndarray) -> "ScoreLaws":
+    def as_observed(self, factors: np.ndarray) -> ScoreLaws:
         """The laws of the residuals times `factors`, with the chances that the outcomes show.
 
         A model can rule out what is common in one batch, and its tail would then be far too thin.

@@ -40,7 +40,7 @@ class ScoreModel(Protocol):
     @property
     def laws(self) -> ScoreLaws: ...
 
-    def with_line(self, used: np.ndarray, line: np.ndarray) -> tuple["ScoreModel", float]:
+    def with_line(self, used: np.ndarray, line: np.ndarray) -> tuple[ScoreModel, float]:
         """The model of the `used` samples with one more term, and its slope in log odds."""
 
 

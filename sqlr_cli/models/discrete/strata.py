@@ -97,5 +97,8 @@ def small_strata(covariates: Sequence[Covariate], cases: np.ndarray) -> tuple[st
         codes = factor.values.astype(int)
         is_small = np.bincount(codes) <= _SMALL
         if is_small.sum() >= most:
-            most, found = is_small.sum() + 1, (factor.name, np.where(is_small[codes], codes, -1))
+            most, found = (
+                int(is_small.sum()) + 1,
+                (factor.name, np.where(is_small[codes], codes, -1)),
+            )
     return found and (found[0], Strata(found[1], cases))

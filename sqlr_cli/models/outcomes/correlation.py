@@ -76,7 +76,7 @@ class Correlation:
         furthest = np.max((own - mean) ** 2, initial=0)
         return float(np.clip(1 / (1 + furthest / max(spread, 1e-9)), 1 / max(nu, 1), 1))
 
-    def beside_curves(self, sieve: PredictorSieve) -> "Correlation":
+    def beside_curves(self, sieve: PredictorSieve) -> Correlation:
         """From the lines', that of as many levels as half of their df allow."""
         df = self.df_share * (self._full.shape[1] - len(self._full)) + sieve.levels.lines
         end = max([sieve.levels.lines, *(end for end in sieve.levels.ends if 2 * end <= df)])

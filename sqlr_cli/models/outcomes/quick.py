@@ -71,7 +71,7 @@ class Setting:
             start.take("what the predictor follows", self.grown)
         return start
 
-    def with_confounders(self) -> "Setting":
+    def with_confounders(self) -> Setting:
         """With the covariates' curves and products that the predictor clearly follows.
 
         Any outcome that follows them too would seem to follow the predictor.
@@ -85,7 +85,7 @@ class Setting:
 class QuickModels:
     """`correlation` is that beside the lines."""
 
-    def __init__(self, setting: Setting, correlation: "Correlation | None") -> None:
+    def __init__(self, setting: Setting, correlation: Correlation | None) -> None:
         self.setting, self._levels = setting, setting.sieve.levels
         self._of_lines = correlation
         self._of_sieve = correlation and correlation.beside_curves(setting.sieve)

@@ -52,7 +52,7 @@ class CloseRelatives:
         return half + half.T + sparse.eye_array(self.size, format="csr")
 
     @classmethod
-    def in_kinship(cls, matrix: np.ndarray) -> "CloseRelatives":
+    def in_kinship(cls, matrix: np.ndarray) -> CloseRelatives:
         """Without genotypes, the dominance is taken to be that of siblings and twins."""
         usual = np.median(random := matrix[tuple(_random_pairs(len(matrix)))])
         own = np.mean(matrix.diagonal()) - usual

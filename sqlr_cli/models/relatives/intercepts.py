@@ -85,7 +85,8 @@ class Intercepts:
         parts = []
         for codes in (group.values.astype(int) for group in self._groups):
             is_large = (sizes := np.bincount(codes)) >= LARGE_GROUP
-            parts.append(((np.bincount(codes, values) / sizes * is_large)[codes], is_large.sum()))
+            means = np.bincount(codes, values) / sizes * is_large
+            parts.append((means[codes], int(is_large.sum())))
         return parts
 
 

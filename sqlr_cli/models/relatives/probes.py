@@ -40,7 +40,7 @@ class Probes:
     on_x: np.ndarray
 
     @classmethod
-    def of(cls, panel: Panel, of_x: Panel, basis: np.ndarray) -> "Probes":
+    def of(cls, panel: Panel, of_x: Panel, basis: np.ndarray) -> Probes:
         count = int(np.clip(_GENOTYPES / len(panel) / panel.samples, *_OF_GROUPS))
         groups = np.resize(np.argsort(-np.bincount(panel.groups), kind="stable"), count)
         noise = np.random.default_rng(1).choice([-1.0, 1.0], (panel.samples, _OF_NOISE))

@@ -5,7 +5,7 @@ import itertools
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ import pyarrow as pa
 from sqlr_cli.kernels.packing import NO_CALL, count_allele
 from sqlr_cli.kernels.vcf_doses import DS, MAX_PLOIDY, fill_doses
 from sqlr_cli.messages.errors import InputError, import_extra
-from sqlr_cli.readers.excerpts import PLACES, in_lists, thinned, variants_per_contig
+from sqlr_cli.readers.excerpts import PLACES, thinned, variants_per_contig
 from sqlr_cli.readers.genotypes import dosages
 from sqlr_cli.readers.genotypes.libraries import OPEN_FILES, identity
 from sqlr_cli.readers.genotypes.line_ranges import BGZIP_BLOCK, check_blocks
@@ -106,7 +106,7 @@ class BinaryPart:
             check_blocks(self.path, max(0, piece.tail[0] - BGZIP_BLOCK), piece.tail[1])
 
     def _parsed(self, stream: Iterable[Any]) -> Iterator[Records]:
-        for records in in_lists(stream, dosages.decoded_size(self.samples)):
+        for records in itertools.batched(stream, dosages.decoded_size(self.samples)):
             sites = ((r.CHROM, r.POS, r.ID or ".", ",".join(r.ALT) or ".", r.REF) for r in records)
             alleles = np.array([1 + len(record.ALT) for record in records])
             kinds = np.array([dose_field(r.FORMAT, count) for r, count in zip(records, alleles)])
@@ -115,7 +115,7 @@ class BinaryPart:
             yield Records(variant_labels(*zip(*sites)), is_readable, cells)
 
     def _cells(
-        self, records: list[Any], kinds: np.ndarray, alleles: np.ndarray, labels: pa.Table
+        self, records: Sequence[Any], kinds: np.ndarray, alleles: np.ndarray, labels: pa.Table
     ) -> Cells:
         indices = labels[VARIANT].to_numpy()
         cells = Cells.empty(kinds[indices], alleles[indices], self.samples)

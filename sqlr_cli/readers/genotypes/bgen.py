@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.messages.errors import InputError, import_extra
-from sqlr_cli.readers.excerpts import Excerpt, in_lists
+from sqlr_cli.readers.excerpts import Excerpt
 from sqlr_cli.readers.genotypes import dosages
 from sqlr_cli.readers.genotypes.libraries import OPEN_FILES, blaming, identity
 from sqlr_cli.readers.genotypes.variants import (
@@ -116,7 +116,7 @@ def _reference_first(alleles: list[Any], ref_first: bool) -> list[Any]:
 def _sites(path: str, ref_first: bool) -> Iterator[pa.Table]:
     with blaming(path), _open(path) as reader:
         stream = ((v.chrom, v.pos, v.rsid or v.varid or ".", v.alleles) for v in reader)
-        for sites in in_lists(stream, _LABELS_PER_CHUNK):
+        for sites in itertools.batched(stream, _LABELS_PER_CHUNK):
             *places, listed = zip(*sites)
             alleles = [_reference_first(given, ref_first) for given in listed]
             alternatives = [",".join(ordered[1:]) or "." for ordered in alleles]

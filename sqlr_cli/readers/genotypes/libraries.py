@@ -15,7 +15,7 @@ def blaming(path: str) -> Iterator[None]:
     """Report a library's failure as damage to the file. They raise any kind of exception."""
     try:
         yield
-    except (SqlrError, MemoryError):
+    except SqlrError, MemoryError:
         raise
     except Exception as error:
         reason = " ".join(str(error).split())[:200]

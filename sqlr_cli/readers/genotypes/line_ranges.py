@@ -26,7 +26,7 @@ class Packing(enum.Enum):
     GZIP = enum.auto()
 
     @classmethod
-    def of(cls, start: bytes) -> "Packing":
+    def of(cls, start: bytes) -> Packing:
         if BGZIP_START.match(start):
             return cls.BGZIP
         return cls.GZIP if start.startswith(b"\x1f\x8b") else cls.PLAIN

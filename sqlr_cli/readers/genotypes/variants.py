@@ -66,7 +66,7 @@ class VariantBlock:
     packed_labels: pa.Buffer
 
     @classmethod
-    def of(cls, decode: Decode, labels: pa.Table) -> "VariantBlock":
+    def of(cls, decode: Decode, labels: pa.Table) -> VariantBlock:
         if ROW not in labels.column_names:
             labels = labels.append_column(ROW, pa.array(np.arange(len(labels))))
         sink = pa.BufferOutputStream()
@@ -79,7 +79,7 @@ class VariantBlock:
         options = pa.ipc.IpcReadOptions(use_threads=False)
         return pa.ipc.open_stream(self.packed_labels, options=options).read_all()
 
-    def pick(self, rows: np.ndarray) -> "VariantBlock":
+    def pick(self, rows: np.ndarray) -> VariantBlock:
         return VariantBlock.of(self.decode, self.labels(Counter()).take(rows))
 
     def read(self, lost: Counter[str]) -> Iterator[Batch]:

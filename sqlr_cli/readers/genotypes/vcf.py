@@ -155,7 +155,7 @@ class _VcfBlock:
             tables = [labels for labels, _ in self._selected(lost)]
         return pa.concat_tables(tables) if tables else pa.table({})
 
-    def pick(self, rows: np.ndarray) -> "_VcfBlock":
+    def pick(self, rows: np.ndarray) -> _VcfBlock:
         return _VcfBlock(self.part, self.selection, rows)
 
     def _selected(self, lost: Counter[str]) -> Iterator[tuple[pa.Table, Records]]:

@@ -43,7 +43,7 @@ class Cells:
     widths: np.ndarray
 
     @classmethod
-    def empty(cls, kinds: np.ndarray, alleles: np.ndarray, samples: int) -> "Cells":
+    def empty(cls, kinds: np.ndarray, alleles: np.ndarray, samples: int) -> Cells:
         shape = len(kinds), samples
         doses = np.empty((len(kinds), samples * (kinds != NO_DOSE).any()), np.float32)
         counts, ploidy = np.empty(shape, np.int8), np.full(shape, 2, np.int8)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import logging
 import os
 import re
@@ -15,7 +16,7 @@ import pyarrow as pa
 from sqlr_cli.kernels import vcf_cells
 from sqlr_cli.kernels.vcf_doses import MAX_PLOIDY
 from sqlr_cli.messages.errors import InputError
-from sqlr_cli.readers.excerpts import in_lists, variants_per_contig
+from sqlr_cli.readers.excerpts import variants_per_contig
 from sqlr_cli.readers.genotypes import dosages
 from sqlr_cli.readers.genotypes.line_ranges import BGZIP_BLOCK, Packing, read_lines
 from sqlr_cli.readers.genotypes.variants import ALLELE, VARIANT, variant_labels
@@ -68,7 +69,9 @@ class TextPart:
     def spread_records(self) -> Iterator[Records]:
         """Some from each contig of the whole file."""
         lines = spread_lines(self.path, self.packing, variants_per_contig(self.samples))
-        for part in in_lists(filter(_SITE.match, lines), dosages.decoded_size(self.samples)):
+        for part in itertools.batched(
+            filter(_SITE.match, lines), dosages.decoded_size(self.samples)
+        ):
             yield from self._parsed(b"".join(part))
 
     def _parsed(self, text: bytes) -> Iterator[Records]:

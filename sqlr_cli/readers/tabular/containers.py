@@ -94,7 +94,7 @@ def _holds_values(field: pa.Field, orientation: str, expected: Expected) -> bool
     return is_number and not (names_rows or describes)
 
 
-def _indexed(frame: "pd.DataFrame", expected: Expected) -> "pd.DataFrame":
+def _indexed(frame: pd.DataFrame, expected: Expected) -> pd.DataFrame:
     """Only pandas stores an index. Other programs put the names first, or after a place."""
     names = [str(name) for name in frame.columns]
     has_ids = {"IID", "#IID", str(expected.id_col).upper()} & {name.upper() for name in names}

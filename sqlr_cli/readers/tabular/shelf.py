@@ -21,7 +21,7 @@ class Values(Protocol):
 
     def __len__(self) -> int: ...
 
-    def __getitem__(self, features: slice, /) -> "Values": ...
+    def __getitem__(self, features: slice, /) -> Values: ...
 
     def __array__(self) -> np.ndarray: ...
 
@@ -36,7 +36,7 @@ class _Stored:
     def __len__(self) -> int:
         return self.features
 
-    def __getitem__(self, features: slice) -> "_Stored":
+    def __getitem__(self, features: slice) -> _Stored:
         rows = range(self.features)[features]
         return _Stored(
             self.path, self.offset + 8 * self.samples * rows.start, len(rows), self.samples
@@ -56,7 +56,7 @@ class SideBySide:
     def __len__(self) -> int:
         return len(self.parts[0])
 
-    def __getitem__(self, features: slice) -> "SideBySide":
+    def __getitem__(self, features: slice) -> SideBySide:
         return SideBySide([part[features] for part in self.parts])
 
     def __array__(self, *_: object, **__: object) -> np.ndarray:

@@ -47,7 +47,7 @@ class Table:
     def origin(self) -> str:
         return self.samples.origin
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray) -> Table:
         if is_every_row(rows, len(self.lines)):
             return self
         columns = {name: cells.take(rows) for name, cells in self.columns.items()}

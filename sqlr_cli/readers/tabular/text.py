@@ -16,7 +16,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TextIO, TypeVar
+from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +28,6 @@ from sqlr_cli.readers.opened import require_file
 
 log = logging.getLogger("sqlr")
 
-R = TypeVar("R")
 
 WHITESPACE = " "
 REMARKS, TITLES = "lines of remarks", "lines above a header"
@@ -52,14 +51,14 @@ class Rows:
     lines: np.ndarray
 
     @classmethod
-    def of(cls, path: str, rows: pa.ListArray, lines: np.ndarray) -> "Rows":
+    def of(cls, path: str, rows: pa.ListArray, lines: np.ndarray) -> Rows:
         offsets = rows.offsets.to_numpy().astype(np.int64)
         return cls(path, rows.values, offsets[:-1], np.diff(offsets), lines)
 
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Rows":
+    def __getitem__(self, rows: slice | np.ndarray) -> Rows:
         return Rows(self.path, self.cells, self.starts[rows], self.widths[rows], self.lines[rows])
 
     def row(self, index: int | np.integer) -> list[str]:
@@ -73,7 +72,7 @@ class Rows:
         """These columns' cells, row after row, untrimmed."""
         return self.cells.take((self.starts[:, None] + columns).ravel())
 
-    def without_remarks(self, known: pa.Array | None = None) -> "Rows":
+    def without_remarks(self, known: pa.Array | None = None) -> Rows:
         """Drop the lines that hold a single remark, such as the end mark of a GEO table."""
         first = self.column(0)
         remark = pc.match_substring_regex(first, "^[#!]").to_numpy(zero_copy_only=False)
@@ -139,7 +138,7 @@ class TextFile:
             self.pass_over("fields beyond a header's", np.sum(kept.widths - width))
         return kept
 
-    def map(
+    def map[R](
         self, function: Callable[[Rows], R], skip: int = 0, above: Sequence[int] = ()
     ) -> Iterator[R]:
         """Apply `function` to the rows `above` and those from `skip` on, a chunk at a time."""
