@@ -97,8 +97,7 @@ class Pool:
         if "N_HET" not in self._rows.column_names:
             return self._effective_samples()
         n, het, hom = map(self._column, ("N", "N_HET", "N_HOM"))
-        squares = np.maximum(het + 4 * hom - (het + 2 * hom) ** 2 / n, 0.1)
-        return self._effective_samples() * squares / (4 * n)
+        return self._effective_samples() * _allele_variance(het / n, hom / n, n) / 4
 
     def _minor_alleles(self) -> np.ndarray:
         n, cases, frequency = map(self._column, ("N", "N_CASES", "EAF"))
@@ -134,7 +133,7 @@ class Pool:
         which depends on the frequency. Its curve holds the rest.
         """
         n, mean = self._effective_samples(), het + 2 * hom
-        variance = np.maximum(het + 4 * hom - mean**2, 0.1 / self._column("N"))
+        variance = _allele_variance(het, hom, self._column("N"))
         along, curve = het * (1 - mean) / variance, self._column("Z_CURVE")
         of_line = n * variance
         of_curve = n * np.maximum(het * (1 - het) - along**2 * variance, 0) * (curve == curve)
@@ -147,6 +146,11 @@ class Pool:
         second = self._sum(apart * line) + self._sum(np.sqrt(of_curve) * curve)
         scores = np.array([self._sum(line) / np.sqrt(total), second / np.sqrt(information)])
         return _tests(scores, np.array([scores[0], curves]), GENOTYPE)
+
+
+def _allele_variance(het: np.ndarray, hom: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """From the genotypes' shares."""
+    return np.maximum(het + 4 * hom - (het + 2 * hom) ** 2, 0.1 / n)
 
 
 def _tests(scores: np.ndarray, curves: np.ndarray, levels: Levels) -> Statistics:

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from scipy import special
 
 from sqlr_cli.messages.errors import InputError
-from sqlr_cli.pages.reading import column_names, read_columns
 from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.source import VARIANT_LABELS
 from sqlr_cli.results.columns import SCORES
+from sqlr_cli.results.reading import column_names, read_columns
 
 _OF_VARIANTS = ("N_HET", "N_HOM", "EAF", "BETA_DOM", "SE_DOM")
 _NUMBERS = ("N", "N_CASES", "BETA_LIN", "SE_LIN", *_OF_VARIANTS, *SCORES)

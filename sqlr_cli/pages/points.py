@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.messages.wording import SMALLEST_P
-from sqlr_cli.pages.reading import SavedResults, column_names, read_columns
+from sqlr_cli.pages.reading import SavedResults
 from sqlr_cli.readers.tabular.matrix_layout import names_chromosome
 from sqlr_cli.readers.tabular.places import places_among
+from sqlr_cli.results.reading import column_names, read_columns
 
 KNEE = 10.0  # of -log10 P: a tall axis is logarithmic above it
 _GRID = (900, 400)

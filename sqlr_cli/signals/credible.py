@@ -1,14 +1,19 @@
-"""A signal's credible set. Half of the prior is on a line, and half on any means of genotypes."""
+"""A signal's credible set. Half of the prior is on a line, and half on any means of genotypes.
+
+A lead may also be the tag of two other variants. Each such pair counts for the stronger of its two.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from sqlr_cli.algebra.basis import standardise, with_means
 from sqlr_cli.algebra.design import Fit
 from sqlr_cli.signals.conditioning import extended
+from sqlr_cli.signals.pairs import Lines
 from sqlr_cli.signals.region import dense_fit
 from sqlr_cli.signals.search import Search
 
@@ -42,16 +47,22 @@ def _log_bayes_factors(search: Search, signal: int, others: Sequence[int]) -> np
     factors[tested] = _under_g_prior(evidence.fit, prior)[tested]
     rivals = np.argsort(-factors)[:_MOST_RIVALS]
     rivals = rivals[factors[rivals] > _RIVAL_SHARE * factors.max() - _RIVAL_GAP]
+    design = extended(search.conditioner.design, search.columns(others))
     if search.region.has_gaps[rivals].any():
         # Among close proxies, the luck of who is missing would decide.
-        design = extended(search.conditioner.design, search.columns(others))
         filled = _filled(search.region.dosages(rivals.tolist()))
         factors[rivals] = _under_g_prior(dense_fit(design, filled), prior)
+    paired = search.to_pair(evidence.log_p, [signal])
+    if search.conditioner.is_exact and not search.region.has_gaps[paired].any():
+        lines = Lines(design, search.region.dosages(paired.tolist()))
+        shares = lines.in_place_of(int(np.searchsorted(paired, signal)))
+        pairs = special.logsumexp(_factors(shares, 2, evidence.fit.nu[signal], prior), axis=1)
+        factors[paired] = np.logaddexp(factors[paired], pairs - np.log(2 * len(tested)))
     if not search.conditioner.is_exact:  # a rare variant's rough test is too strong
         best = [signal, *search.contenders(others)]
-        shares = [search.log_p(v, others) / min(evidence.log_p[v], -1e-9) for v in best]
-        factors[best[1:]] *= np.clip(np.divide(shares[1:], max(shares[0], 1e-9)), 1e-9, 1)
-        factors *= np.clip(shares[0], 1e-9, 1)
+        kept = [search.log_p(v, others) / min(evidence.log_p[v], -1e-9) for v in best]
+        factors[best[1:]] *= np.clip(np.divide(kept[1:], max(kept[0], 1e-9)), 1e-9, 1)
+        factors *= np.clip(kept[0], 1e-9, 1)
     return factors
 
 
@@ -80,6 +91,9 @@ def _prior(fit: Fit, lead: int) -> float:
 
 def _under_g_prior(fit: Fit, prior: float) -> np.ndarray:
     df = np.cumsum(fit.pivots > 0, axis=0, dtype=float)
+    return np.logaddexp(*_factors(_shares(fit), df, fit.nu, prior)) - np.log(2)
+
+
+def _factors(shares: np.ndarray, df: ArrayLike, nu: np.ndarray, prior: float) -> np.ndarray:
     spread = prior / np.maximum(df, 1)
-    fitted = -fit.nu / 2 * np.log1p(-_shares(fit) * spread / (1 + spread))
-    return np.logaddexp(*(fitted - df / 2 * np.log1p(spread))) - np.log(2)
+    return -(nu * np.log1p(-shares * spread / (1 + spread)) + df * np.log1p(spread)) / 2

@@ -9,6 +9,7 @@ from sqlr_cli.algebra.basis import project_off, with_means
 from sqlr_cli.algebra.design import Design
 
 _ROUNDS, _MOST_ADDED = 3, 2
+_PROXY = 0.8  # an r^2
 _DISTINCT = 5e-3  # of a line's variance; the difference of near copies is a few wrong calls
 
 
@@ -45,13 +46,24 @@ class Lines:
         for size in range(max(len(signals) - 2, 0), min(len(signals), most - 2) + 1):
             for kept in map(list, itertools.combinations(signals, size)):
                 left = self._given(kept)
-                gram, cross, own = left[:-1, :-1], left[-1, :-1], left.diagonal()[:-1]
-                own = np.where(own > _DISTINCT * self._products.diagonal()[:-1], own, np.inf)
-                slopes = gram / own[:, None]
-                rest = own - slopes * gram
-                rest[rest <= _DISTINCT * own] = np.inf
-                gains = (cross**2 / own)[:, None] + (cross - slopes * cross[:, None]) ** 2 / rest
-                gains[np.isinf(rest) | np.isinf(own)[:, None]] = 0
-                if gains.any():
+                if (gains := self._gains(left)).any():
                     pair = divmod(int(gains.argmax()), len(gains))
                     yield left[-1, -1] - gains[pair], [*kept, *pair]
+
+    def _gains(self, left: np.ndarray) -> np.ndarray:
+        """What each pair of distinct lines explains, from the products that are `left`."""
+        gram, cross, own = left[:-1, :-1], left[-1, :-1], left.diagonal()[:-1]
+        own = np.where(own > _DISTINCT * self._products.diagonal()[:-1], own, np.inf)
+        slopes = gram / own[:, None]
+        rest = own - slopes * gram
+        rest[rest <= _DISTINCT * own] = np.inf
+        gains = (cross**2 / own)[:, None] + (cross - slopes * cross[:, None]) ** 2 / rest
+        return np.where(np.isinf(rest) | np.isinf(own)[:, None], 0, gains)
+
+    def in_place_of(self, lead: int) -> np.ndarray:
+        """[stronger, weaker]: the share that a pair explains, if neither is a proxy of the lead."""
+        products, own = self._products, np.maximum(self._products.diagonal(), 1e-300)
+        is_other = (products[lead] ** 2 < _PROXY * own * own[lead])[:-1]
+        alone = (products[-1] ** 2 / own)[:-1]
+        is_wanted = np.outer(is_other, is_other) & (alone[:, None] > alone)
+        return self._gains(products) * is_wanted / own[-1]

@@ -1,6 +1,7 @@
 """A region's independent signals, by stepwise conditioning."""
 
 import functools
+import weakref
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,9 +26,10 @@ class Search:
 
     def __init__(self, conditioner: Conditioner, region: Region, allowed: np.ndarray) -> None:
         self.conditioner, self.region, self._allowed = conditioner, region, allowed
-        self._rough = functools.lru_cache(64)(self._roughly)
-        self._model = functools.lru_cache(4)(self._fitted)
-        self._test = functools.cache(self._tested)
+        own = weakref.proxy(self)  # in a cycle, each locus's models would wait for the collector
+        self._rough = functools.lru_cache(64)(functools.partial(Search._roughly, own))
+        self._model = functools.lru_cache(4)(functools.partial(Search._fitted, own))
+        self._test = functools.cache(functools.partial(Search._tested, own))
 
     def columns(self, signals: Sequence[int]) -> np.ndarray:
         return with_curves(self.region.dosages(signals))
@@ -85,11 +87,15 @@ class Search:
         is_signal = new is not None and self.log_p(new, signals) <= bound
         return self._refined([*signals, new], bound) if is_signal and new is not None else None
 
+    def to_pair(self, log_p: np.ndarray, also: Sequence[int]) -> np.ndarray:
+        """The rising numbers of these variants, and of as many of the best as can be paired."""
+        log_p, most = log_p * self._allowed, _MOST_CELLS // len(self.conditioner.cohort)
+        best = np.argsort(log_p)[: min(most, _MOST_PAIRED, np.count_nonzero(log_p))]
+        return np.union1d(best, also)
+
     def _rearranged(self, signals: list[int], bound: float) -> list[int] | None:
         """Among the variants with the most evidence, alone or given the signals."""
-        log_p = np.minimum(self.rough().log_p, self.rough(signals).log_p) * self._allowed
-        most = min(_MOST_PAIRED, _MOST_CELLS // len(self.conditioner.cohort))
-        variants = np.union1d(np.argsort(log_p)[: min(most, np.count_nonzero(log_p))], signals)
+        variants = self.to_pair(np.minimum(self.rough().log_p, self.rough(signals).log_p), signals)
         lines = Lines(self.conditioner.design, self.region.dosages(variants.tolist()))
         start = np.searchsorted(variants, signals).tolist()
         trial = variants[lines.rearranged(start, -bound)].tolist()
