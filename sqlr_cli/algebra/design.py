@@ -171,6 +171,17 @@ class Fit:
     def take(self, features: np.ndarray | list[int]) -> Fit:
         return Fit(self.table[:, features])
 
+    def keeping(self, kept: np.ndarray) -> Fit:
+        """As if the other columns added no rank. The marks are [column, feature]."""
+        fit = Fit(self.table.copy())
+        fit.pivots[:] *= kept
+        fit.components[:] *= kept
+        return fit
+
+    def reordered(self, order: list[int]) -> Fit:
+        """Under the null the components are independent, so they may be tested in any order."""
+        return Fit(np.vstack([self.pivots[order], self.components[order], self.table[-3:]]))
+
     def without_lines(self, count: int) -> Fit:
         """The same fit with the first columns moved into the null model."""
         table = np.concatenate([self.pivots[count:], self.table[self.size + count :]])

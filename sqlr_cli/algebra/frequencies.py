@@ -108,6 +108,7 @@ class Thresholds:
     maf: float | None = None
     mac: float | None = None
     min_info: float | None = None
+    max_maf: float | None = None
 
     def rows(self, tally: Tally, quality: Callable[[], Quality], lost: Counter[str]) -> np.ndarray:
         return passing_rows(len(tally.n), self._tests(tally, functools.cache(quality)), lost)
@@ -117,8 +118,10 @@ class Thresholds:
     ) -> Iterator[tuple[str, np.ndarray]]:
         if self.geno is not None:
             yield "--geno", tally.samples - tally.n <= self.geno * tally.samples + _SLACK
+        minor = np.minimum(tally.alleles, 2 * tally.n - tally.alleles)
+        if self.max_maf is not None:
+            yield "--max-maf", minor <= self.max_maf * 2 * tally.n + _SLACK
         if self.maf is not None:
-            minor = np.minimum(tally.alleles, 2 * tally.n - tally.alleles)
             yield "--maf", minor + _SLACK >= self.maf * 2 * np.maximum(tally.n, 1)
         if self.mac is not None:
             yield "--mac", quality().minor + _SLACK >= self.mac

@@ -26,7 +26,16 @@ Statistics = dict[str, np.ndarray]  # by the stored name of each result column
 # A fit that leaves a smaller share of a column has lost too many digits.
 _FIXED_POINT_SHARE = 1e-2
 _FLOAT_SHARE = 1e-6
+_NEW_SHARE = 1e-4
 _VARIANTS_PER_TILE = 4
+
+
+class Crossing(NamedTuple):
+    """A sieve whose columns are `pairs` of the line (0) or the curve (1), and one of `factors`."""
+
+    design: Design
+    factors: np.ndarray
+    pairs: Sequence[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,7 @@ class Summands:
 
     designs: Sequence[Design]
     plain: Sequence[np.ndarray]
+    crossings: Sequence[Crossing] = ()
 
 
 @dataclass(frozen=True)
@@ -51,6 +61,7 @@ class Summed:
     classes: np.ndarray
     unit: np.ndarray
     imprecise: np.ndarray
+    crossed: Sequence[Fit] = ()
 
 
 @dataclass(frozen=True)
@@ -72,9 +83,29 @@ class _Place(NamedTuple):
     weight: int
 
 
+class _CrossedPlace(NamedTuple):
+    """The same for each of a crossing's columns, and for each two. `kinds` are 0 or 1."""
+
+    design: Design
+    kinds: np.ndarray
+    columns: np.ndarray
+    weights: np.ndarray
+
+    def fit(self, sums: _Products) -> Fit:
+        kinds = self.kinds
+        scales = np.where((kinds == 1) & (np.arange(len(kinds)) > 1), -0.5, 1)  # to count carriers
+        both = np.maximum.outer(kinds, kinds), np.minimum.outer(kinds, kinds)
+        squares = sums.squares[self.weights, :, *both].transpose(2, 0, 1) * np.outer(scales, scales)
+        cross = sums.cross[:, kinds[:, None], self.columns] * scales[:, None]
+        fit = fit_products(self.design, cross, squares, sums.missing)
+        # A few carriers' products repeat their line, but for the rounding of the sums.
+        return fit.keeping(fit.pivots**2 > _NEW_SHARE * np.einsum("vii->iv", squares))
+
+
 class _Places(NamedTuple):
     designs: list[_Place]
     plain: list[int]
+    crossings: list[_CrossedPlace]
 
 
 @dataclass(frozen=True)
@@ -99,7 +130,8 @@ class BatchSums:
         share = np.min([fit.smallest_share for fit in fits], axis=0)
         line, curve = sums.cross[:, :, places.plain].swapaxes(0, 1)
         classes = np.stack([line + curve, curve / -2], axis=1)
-        return Summed(fits, classes, self._unit, share < sums.least_share)
+        crossed = [crossing.fit(sums) for crossing in places.crossings]
+        return Summed(fits, classes, self._unit, share < sums.least_share, crossed)
 
 
 class _Distinct:
@@ -146,7 +178,11 @@ class GenotypeSieve:
         self._n, self._columns, self._weights = layout.n, _Distinct(), _Distinct()
         places = {key: list(map(self._place, model.designs)) for key, model in models.items()}
         self._places = {
-            key: _Places(places[key], [self._columns.index(None, x) for x in model.plain])
+            key: _Places(
+                places[key],
+                [self._columns.index(None, x) for x in model.plain],
+                list(map(self._crossed_place, model.crossings)),
+            )
             for key, model in models.items()
         }
         # Even a slope near zero must have all its digits.
@@ -157,6 +193,13 @@ class GenotypeSieve:
     def _place(self, design: Design) -> _Place:
         columns = np.array([self._columns.index(design, vector) for vector in design.vectors])
         return _Place(design, columns, self._weights.index(design, design.weigh(np.ones(self._n))))
+
+    def _crossed_place(self, crossing: Crossing) -> _CrossedPlace:
+        (design, factors, pairs), index = crossing, self._weights.index
+        kinds, own = np.transpose(pairs)
+        columns = [[self._columns.index(design, v * f) for v in design.vectors] for f in factors]
+        weights = [[index(design, design.weigh(f * g)) for g in factors] for f in factors]
+        return _CrossedPlace(design, kinds, np.array(columns)[own], np.array(weights)[own][:, own])
 
     def __call__(self, genotypes: np.ndarray, tally: Tally) -> BatchSums:
         products = (

@@ -8,6 +8,7 @@ import numpy as np
 
 from sqlr_cli.algebra.basis import new_directions, orthonormalise, project_off
 from sqlr_cli.algebra.laws import log_share_tail
+from sqlr_cli.algebra.modifier import Modifier
 from sqlr_cli.algebra.ripples import clearest
 from sqlr_cli.algebra.scores import with_exact_ties
 from sqlr_cli.algebra.terms import Candidates, Covariate, Term, linear_basis
@@ -18,6 +19,7 @@ _SAMPLES_PER_COLUMN = 15
 _CLEAR_EXCESS = 5.0  # in about 3.5 SDs of the chi-square that a mean gets by chance
 _STRONG_ODDS = 0.25  # of the variance explained to that left
 _UNTESTED = 3
+_FAINT = 0.05  # a p-value
 _MANY_CURVES = 4
 
 Threshold = Callable[[int, int], float]  # of the terms added so far and the number of candidates
@@ -43,6 +45,7 @@ class GrowingBasis:
         self.terms: list[Term] = []
         self.names: list[str] = []
         self.index: Candidates | None = None
+        self.modifier: Modifier | None = None
         self._straight = basis[:0]
         self.linear_rank, self.information = basis.shape
         self._weight = 1.0 if weight is None else weight
@@ -62,6 +65,9 @@ class GrowingBasis:
         if any(covariate.is_straight for covariate in covariates):
             others = linear_basis([c for c in covariates if not c.is_straight], n)[0]
             grown._straight = new_directions(others, grown.basis)[0]
+        if modifier := Modifier.among(covariates):
+            grown.modifier = modifier
+            grown.take(f"curve({modifier.covariate.name})", modifier.factors)
         return grown
 
     def copy(self) -> GrowingBasis:
@@ -86,7 +92,16 @@ class GrowingBasis:
 
         self.grow(residual, threshold)
         self._follow_ripples(residual)
+        if self.modifier:
+            self.grow_by_modifier(residual, with_products=True)
         return len(self.basis) > before
+
+    def grow_by_modifier(self, response: np.ndarray, with_products: bool) -> None:
+        """On faint evidence, since every product with the modifier would share what is left."""
+        allowed, room = self.allowed, plenty(self.information, self.linear_rank)
+        self.allowed = allowed & self.candidates.of_modifier(with_products)
+        self.grow(response, lambda *_: _FAINT * room)
+        self.allowed = allowed
 
     def _follow_ripples(self, residual: np.ndarray) -> None:
         """A covariate that needs several curves may have a jump, or more, too slight to detect."""

@@ -1,5 +1,6 @@
 """From nested fits to tests. Every kind of feature ends here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,12 +16,24 @@ _PERFECT_FIT = 1e-10  # the least share of the residual that a fit is taken to l
 class Levels:
     """Nested sets of sieve columns: where each ends, and its share of the error rate.
 
-    The first `lines` columns are straight in the features.
+    The first `lines` columns are straight in the features. In a sieve that `is_crossed`, they are
+    the features' own columns, and the rest are products with those.
     """
 
     ends: tuple[int, ...]
     weights: tuple[float, ...]
     lines: int = 1
+    is_crossed: bool = False
+
+    @classmethod
+    def merged(
+        cls, ends: Sequence[int], weights: Sequence[float], lines: int, is_crossed: bool = False
+    ) -> Levels:
+        """Levels that end at the same column are one, with the weights of both."""
+        merged = dict.fromkeys(ends, 0.0)
+        for end, weight in zip(ends, weights):
+            merged[end] += weight
+        return cls(tuple(merged), tuple(merged.values()), lines, is_crossed)
 
     def curved(self) -> Levels:
         """The levels that remain when the lines are in the null model."""
@@ -41,6 +54,12 @@ class Best:
     log_p: np.ndarray
     df: np.ndarray
     share: np.ndarray
+
+
+def as_fit(scores: np.ndarray) -> Fit:
+    """Of independent normal deviates [column, feature]. NaN is a column that adds no rank."""
+    rest = np.outer([CHI_SQUARE_NU, CHI_SQUARE_NU, 1], np.ones(scores.shape[1]))
+    return Fit(np.vstack([~np.isnan(scores), np.nan_to_num(scores), rest]))
 
 
 def best_level(fit: Fit, levels: Levels) -> Best:
@@ -74,6 +93,12 @@ def log_p_curved(fit: Fit, levels: Levels) -> np.ndarray:
     if levels.ends[-1] == levels.lines:
         return np.full(len(fit.nu), np.nan)
     return best_level(fit.without_lines(levels.lines), levels.curved()).log_p
+
+
+def less_curved(first: Fit, second: Fit, levels: Levels) -> Fit:
+    """For each feature, the fit with the larger `log_p_curved`."""
+    is_first = log_p_curved(first, levels) > log_p_curved(second, levels)
+    return Fit(np.where(is_first, first.table, second.table))
 
 
 def joint_f_test(fit: Fit, lines: int) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class Covariate:
 
     One that `is_plain` was made with the trait, so its curves or products could rebuild that.
     One that `is_straight` is also no part of the fitted mean along which a model bends.
+    A feature's effect may change with the one that `is_modifier`.
     """
 
     name: str
@@ -30,13 +31,14 @@ class Covariate:
     levels: tuple[str, ...] = ()
     is_plain: bool = False
     is_straight: bool = False
+    is_modifier: bool = False
 
     def take(self, samples: np.ndarray) -> Covariate:
         if not self.levels:
-            return Covariate(self.name, self.values[samples], (), self.is_plain, self.is_straight)
+            return replace(self, values=self.values[samples])
         present, codes = np.unique(self.values[samples], return_inverse=True)
         levels = tuple(self.levels[int(code)] for code in present[~np.isnan(present)])
-        return Covariate(self.name, np.where(codes < len(levels), codes, np.nan), levels)
+        return replace(self, values=np.where(codes < len(levels), codes, np.nan), levels=levels)
 
     @property
     def width(self) -> int:
@@ -120,6 +122,15 @@ class Candidates:
     def free_of(self, covariate: int) -> np.ndarray:
         """Marks the terms that do not involve this covariate."""
         return (self._sources != covariate).all(axis=1)
+
+    def of_modifier(self, with_products: bool) -> np.ndarray:
+        """Marks its line, its powers, and perhaps its products."""
+        marks = np.zeros(len(self.terms), bool)
+        for index in (i for i, covariate in enumerate(self._given) if covariate.is_modifier):
+            alone = np.flatnonzero((self._sources == index).all(axis=1))
+            marks = ~self.free_of(index) & with_products
+            marks[alone] = np.arange(len(alone)) <= len(_POWERS)
+        return marks
 
     def _add_single(self, name: str, columns: np.ndarray, source: int) -> Term:
         rows = np.arange(self._filled, self._filled + len(columns))

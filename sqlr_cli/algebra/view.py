@@ -50,6 +50,11 @@ class SampleView:
         return SampleView(self.samples[self.haploid], self.width)
 
     @property
+    def haploid_rows(self) -> np.ndarray | None:
+        haploid = self.haploid
+        return haploid if haploid is None or self.rows is None else haploid[self.rows]
+
+    @property
     def _is_narrow(self) -> bool:
         return len(self) < _NARROW_BELOW * self.width
 

@@ -19,6 +19,7 @@ from sqlr_cli.results.peaks import distinct_peaks
 from sqlr_cli.results.store import KEY, sort_key
 
 _OF_CURVES = ("LOG_P_NONLIN", "BETA_DOM", "SE_DOM", "Z_CURVE")
+_OF_INTERACTION = ("LOG_P_INT", "BETA_INT", "SE_INT", "Z_INT")
 _OF_GENOTYPES = ("EAF", "N_HET", "N_HOM", "BETA_DOM", "SE_DOM")
 
 
@@ -34,7 +35,8 @@ class FeatureTest:
     @property
     def columns(self) -> Sequence[str]:
         own = (*_OF_GENOTYPES, *SCORES[:2]) if self.is_genotype else SCORES
-        return (*OF_EVERY_TEST, "BETA_LIN", "SE_LIN", *own)
+        crossed = _OF_INTERACTION if self.group.has_modifier else ()
+        return (*OF_EVERY_TEST, "BETA_LIN", "SE_LIN", *own, *crossed)
 
     def parts(self, batch: Batch) -> Iterator[tuple[str, GroupModels, Batch]]:
         return ((name, self.group.models(name), part) for name, part in self.group.parts(batch))

@@ -15,12 +15,13 @@ from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.algebra.view import SampleView
 from sqlr_cli.association.adjustments.base import MAIN, SHALLOW, Adjustment
 from sqlr_cli.association.curves import Shape, describe_shape
+from sqlr_cli.association.interaction import InteractionScanner
 from sqlr_cli.association.scanner import Scanner
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.contexts import Context, context_for
 from sqlr_cli.messages.errors import Determined
 from sqlr_cli.models.description import OUTCOMES, ModelSummary
-from sqlr_cli.models.null_model import CaseControl, Outcome, Quantity
+from sqlr_cli.models.null_model import CaseControl, NullModel, Outcome, Quantity, TimeToEvent
 from sqlr_cli.models.relatives.covariance import Covariance
 from sqlr_cli.readers.chromosomes import Genome
 
@@ -124,6 +125,8 @@ class Fitter:
         return sharing.calibrated(outcome) if sharing else outcome
 
     def _outcome(self, cohort: Cohort, covariance: Covariance | None) -> Outcome:
+        if cohort.trait.follow_up is not None:
+            return TimeToEvent(cohort.trait.values, cohort.trait.follow_up, covariance)
         if cohort.trait.is_binary:
             return CaseControl(cohort.trait.values, cohort.covariates, covariance)
         return Quantity(cohort.trait.values, self.raw_residuals, covariance, self.is_quick)
@@ -173,7 +176,13 @@ class Fitter:
             mean_terms=terms,
             genome=self.adjustment.summary() if name == MAIN else None,
         )
-        return TraitModel(cohort, view, Scanner(model, view, context.line_only), summary)
+        return TraitModel(cohort, view, _scanner(model, view, context), summary)
+
+
+def _scanner(model: NullModel, view: SampleView, context: Context) -> Scanner:
+    if (modifier := context.cohort.modifier) is None:
+        return Scanner(model, view, context.line_only)
+    return InteractionScanner(model, view, context.line_only, modifier)
 
 
 class PredictorFitter(Fitter):

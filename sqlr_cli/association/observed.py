@@ -13,7 +13,7 @@ from sqlr_cli.readers.source import PLOIDY, Batch, Encoding
 
 
 def thresholds_of(filters: Filters) -> Thresholds:
-    return Thresholds(filters.geno, filters.maf, filters.mac, filters.min_info)
+    return Thresholds(filters.geno, filters.maf, filters.mac, filters.min_info, filters.max_maf)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sqlr_cli.algebra.design import Fit
 from sqlr_cli.algebra.frequencies import Tally
-from sqlr_cli.algebra.genotype_sieve import GenotypeSieve, Statistics, Summed
+from sqlr_cli.algebra.genotype_sieve import GenotypeSieve, Statistics, Summands, Summed
 from sqlr_cli.algebra.levels import GENOTYPE, LINE, Levels, best_level, deviates, log_p_curved
 from sqlr_cli.algebra.sieves import CONTINUOUS_SIEVE, DOSAGE_SIEVE, Sieve, wild_values
 from sqlr_cli.algebra.status import Status
@@ -74,9 +74,20 @@ class Scanner:
         needs_rows = self.model.is_whitened or self.model.summary.is_pooled
         return not needs_rows and self.dosage_sieve.levels == GENOTYPE
 
+    @property
+    def summands(self) -> Summands:
+        return self.model.summands
+
     @functools.cached_property
     def _own_sieve(self) -> GenotypeSieve:
-        return GenotypeSieve({0: self.model.summands}, self.view.layout)
+        return GenotypeSieve({0: self.summands}, self.view.layout)
+
+    def _summed(
+        self, genotypes: np.ndarray, tally: Tally | None, summed: Summed | None
+    ) -> tuple[np.ndarray, Tally, Summed]:
+        genotypes = self.view.narrow(genotypes)
+        tally = tally or Tally.of_genotypes(genotypes, self.view)
+        return genotypes, tally, summed or self._own_sieve(genotypes, tally).of(0)
 
     def test_genotypes(
         self, genotypes: np.ndarray, tally: Tally | None = None, summed: Summed | None = None
@@ -84,9 +95,7 @@ class Scanner:
         """Test packed calls or float32 dosages, with their tally and sums if those are known."""
         if not self.sums_genotypes or len(genotypes) <= self.by_columns:
             return self._test_dense(genotypes, self.dosage_sieve)
-        genotypes = self.view.narrow(genotypes)
-        tally = tally or Tally.of_genotypes(genotypes, self.view)
-        summed = summed or self._own_sieve(genotypes, tally).of(0)
+        genotypes, tally, summed = self._summed(genotypes, tally, summed)
         linear, redo_line = self.model.linear.from_sums(summed)
         fit, redo = self.model.sqlr.from_sums(summed.fits[-1])
         results = self._tests(_Estimates(linear, fit, fit, tally.n, summed.unit), GENOTYPE)

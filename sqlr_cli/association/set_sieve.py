@@ -118,7 +118,9 @@ def _sieve(
     (lines, curves, absent), rank = members, len(rotation)
     leading = int(np.searchsorted(np.cumsum(variances), _LEADING_SHARE * variances.sum())) + 1
     if curves is None:
-        return (rotation @ lines)[None], _merged([1, leading, rank, rank, rank], rank)
+        return (rotation @ lines)[None], Levels.merged(
+            [1, leading, rank, rank, rank], _WEIGHTS, rank
+        )
     if len(curves) > most:
         curves = project_off(rotation @ lines, curves - curves.mean(axis=1, keepdims=True))
         curves = _principal_axes(curves, most)[0] @ curves
@@ -138,7 +140,7 @@ def _sieve(
         columns[0, start:] = frame_of(
             orthonormalise(orthonormalise(known)[0])[0], columns[0, start:]
         )
-    return columns, _merged([1, leading, rank, start, at], rank)
+    return columns, Levels.merged([1, leading, rank, start, at], _WEIGHTS, rank)
 
 
 def _gaps(rotation: np.ndarray, absent: np.ndarray) -> np.ndarray:
@@ -147,11 +149,3 @@ def _gaps(rotation: np.ndarray, absent: np.ndarray) -> np.ndarray:
     count, lost = absent.sum(axis=0), rotation @ absent
     shares = (rotation[first] * rotation[second]) @ absent
     return np.vstack([count > 0, count, count**2, lost, shares, lost[first] * lost[second]])
-
-
-def _merged(ends: list[int], lines: int) -> Levels:
-    """Levels that end at the same column are one, with the weights of both."""
-    weights = dict.fromkeys(ends, 0.0)
-    for end, weight in zip(ends, _WEIGHTS):
-        weights[end] += weight
-    return Levels(tuple(weights), tuple(weights.values()), lines)

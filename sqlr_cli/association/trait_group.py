@@ -51,6 +51,10 @@ class TraitGroup:
     def _first(self) -> Fitter:
         return next(iter(self.fitters.values()))
 
+    @property
+    def has_modifier(self) -> bool:
+        return self._first.cohort.modifier is not None
+
     def models(self, name: str = MAIN) -> GroupModels:
         if name not in self._models:
             # Features come chromosome by chromosome, so one beside the main one is enough.
@@ -75,7 +79,7 @@ class TraitGroup:
         )
         by_trait, view = dict(zip(self.fitters, fitted)), self._first.view(context)
         summed = {
-            trait: model.scanner.model.summands
+            trait: model.scanner.summands
             for trait, model in by_trait.items()
             if self._sums and model.scanner and model.scanner.sums_genotypes
         }

@@ -9,6 +9,7 @@ import numpy as np
 
 from sqlr_cli.algebra.basis import new_directions
 from sqlr_cli.algebra.filtering import passing_rows
+from sqlr_cli.algebra.modifier import MOST_LEVELS
 from sqlr_cli.algebra.scores import doubled_ranks, score_of_doubled_rank
 from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.cohort.coding import (
@@ -19,6 +20,7 @@ from sqlr_cli.cohort.coding import (
     code_trait,
 )
 from sqlr_cli.cohort.cohort import Cohort
+from sqlr_cli.cohort.follow_up import followed_up, with_follow_up
 from sqlr_cli.cohort.groups import check_groups, code_group, joined_rows
 from sqlr_cli.cohort.matching import check_overlap
 from sqlr_cli.cohort.sheets import Sheet, is_categorical, read_sample_list, wants_all
@@ -63,8 +65,10 @@ def assemble(
         (table, name, options, is_categorical(name, options, sheet))
         for sheet, table in zip(sheets, tables)
         for name in sheet.covariates
+        if name != options.interaction
     ]
-    covariates = list(map_in_order(lambda column: code_covariate(*column), columns))
+    covariates = _modifier(sheets, tables, options)  # first, so that it is never the redundant one
+    covariates += map_in_order(lambda column: code_covariate(*column), columns)
     sex, names = np.zeros(len(positions), int), sheets[0].traits
     if wants_all(options, tables[0]):
         names = _usable(tables[0], names, options, passed_over)
@@ -72,6 +76,7 @@ def assemble(
         (code_predictor if options.predictor else code_trait)(tables[0], name, options)
         for name in names
     ]
+    traits = with_follow_up(traits, tables, options) if options.time else traits
 
     def cohorts(more: list[Covariate]) -> list[Cohort]:
         shared = (*covariates, *more), positions, tables[0].samples, sex, lost, (), groups
@@ -79,6 +84,19 @@ def assemble(
 
     whole = cohorts(added := conditions(positions))
     return Assembly(positions, lambda: cohorts([]) if added else whole, whole)
+
+
+def _modifier(sheets: list[Sheet], tables: list[Table], options: Phenotypes) -> list[Covariate]:
+    if (name := options.interaction) is None:
+        return []
+    sheet, table = [pair for pair in zip(sheets, tables) if name in pair[1].columns][-1]
+    covariate = code_covariate(table, name, options, is_categorical(name, options, sheet))
+    if len(covariate.levels) > MOST_LEVELS:
+        raise InputError(
+            f"--interaction {name} has {len(covariate.levels):,} levels, and the limit is "
+            f"{MOST_LEVELS}. Join some of them."
+        )
+    return [dataclasses.replace(covariate, is_modifier=True)]
 
 
 def _usable(
@@ -131,6 +149,7 @@ def _listed(source: Source, people: Samples) -> np.ndarray:
 def _finish(cohort: Cohort, options: Phenotypes) -> Cohort:
     name = cohort.trait.name
     cohort = cohort.without(np.isnan(cohort.trait.values), f"{name} missing")
+    cohort = followed_up(cohort)
     with_trait = len(cohort)
     # The most incomplete covariate goes first, so that the losses name the real cause.
     gaps = [np.count_nonzero(np.isnan(covariate.values)) for covariate in cohort.covariates]
@@ -148,6 +167,11 @@ def _finish(cohort: Cohort, options: Phenotypes) -> Cohort:
         cohort = cohort.adjusted_for()
     check_testable(cohort, options)
     check_groups(cohort)
+    if options.interaction and not cohort.modifier:
+        raise InputError(
+            f"--interaction {options.interaction} has one value in all {len(cohort):,} samples "
+            f"with {name}."
+        )
     if cohort.trait.is_predictor:
         _check_predictor(cohort)
     if 2 * len(cohort) < with_trait:
@@ -160,6 +184,9 @@ def check_testable(cohort: Cohort, options: Phenotypes) -> None:
         return
     name = cohort.trait.name
     hint = " Name a trait table with --pheno." if options.pheno is None else ""
+    if len(cohort) > cohort.columns + 2 and options.time:
+        lack = "the same time" if cohort.trait.values.any() else "no event"
+        raise InputError(f"{name} has {lack} in all {len(cohort):,} samples used.")
     if len(cohort) > cohort.columns + 2:
         raise InputError(f"{name} has the same value in all {len(cohort):,} samples used.{hint}")
     losses = f" Lost: {describe_losses(cohort.lost)}." if cohort.lost else ""

@@ -1,5 +1,6 @@
 """Columns of text as traits and covariates."""
 
+import dataclasses
 import logging
 import re
 import unicodedata
@@ -39,10 +40,14 @@ _FORMATTED_NUMBER = (
     r"^[(+\-\x{2212}]*[$€£]\s*[\d.,]+\)?$|^[+\-]?[\d.,]+\s*[%$€£]$|^\x{2212}[\d.,]+$"
 )
 _STATED_KINDS = {CASE_CONTROL: "binary", MEASURED: "quantitative"}
-_CASE = re.compile(r"(?i)cases?|affected|yes|y|true|t|pos(itive)?|diseased?|patients?|tumou?r")
+_CASE = re.compile(
+    r"(?i)cases?|affected|yes|y|true|t|pos(itive)?|diseased?|patients?|tumou?r|"
+    r"events?|dea(d|th)|died|deceased|relapsed?|1:.+"
+)
 _EARLIER = re.compile(r"(?i)pre([ _-].*)?|before|baseline|untreated|placebo|vehicle|wt|wild.?type")
 _CONTROL = re.compile(
     r"(?i)controls?|ctrl|ctl|hc|cn|healthy|normal|unaffected|no|n|false|f|neg(ative)?"
+    r"|censor(ed)?|alive|living"
     r"|no[nt]?[ _-].+"
 )
 
@@ -52,6 +57,7 @@ class Trait:
     """NaN is missing. A case/control trait is 1 for a case and 0 for a control.
 
     A predictor may be a factor, whose values are places among its `levels`, or have a `period`.
+    With a `follow_up`, [entry or exit, sample], the cases are those who had the event.
     """
 
     name: str
@@ -61,6 +67,17 @@ class Trait:
     is_predictor: bool = False
     levels: tuple[str, ...] = ()
     period: float | None = None
+    follow_up: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> Trait:
+        follow_up = None if self.follow_up is None else self.follow_up[:, rows]
+        return dataclasses.replace(self, values=self.values[rows], follow_up=follow_up)
+
+    @property
+    def varies(self) -> bool:
+        if self.follow_up is None:
+            return bool(np.ptp(self.values) > 0)
+        return bool(self.values.any() and np.ptp(self.values) + np.ptp(self.follow_up[1]) > 0)
 
     def sieve(self) -> PredictorSieve:
         return PredictorSieve.of(self.values, bool(self.levels), self.period)
@@ -80,11 +97,13 @@ def code_trait(table: Table, name: str, options: Phenotypes) -> Trait:
     if kind != "quantitative" and _is_text(labels):
         distinct = _levels(table, name, labels, options).to_pylist()
         if len(distinct) == 2:
-            return _from_labels(name, labels, distinct, options.case_label)
+            return _from_labels(name, labels, distinct, options)
     if options.case_label is not None:
         raise InputError(f"--case-label needs a trait of two text labels, which {name} is not.")
-    values = _numbers(table, name, options)
+    values = numbers_in(table, name, options)
     present = set(np.unique(values[~np.isnan(values)])[:4].tolist())
+    if options.time:
+        return _events(table, name, values, present)
     if kind != "quantitative":
         if present == {0, 1}:
             return Trait(name, values, True, "case/control: 1 is a case, 0 a control")
@@ -101,6 +120,17 @@ def code_trait(table: Table, name: str, options: Phenotypes) -> Trait:
     return Trait(name, values, False, "quantitative")
 
 
+def _events(table: Table, name: str, values: np.ndarray, present: set[float]) -> Trait:
+    if present <= {0, 1} or present == {1, 2}:
+        mark = max(present | {1})
+        return Trait(name, values - (mark - 1), True, f"time to event: {mark:g} is an event")
+    raise InputError(
+        f"{table.origin}, {name}: with --time, the trait marks who had the event, by 0 and 1, 1 "
+        f"and 2, or two labels. It holds {', '.join(f'{x:g}' for x in sorted(present))}. Code any "
+        "competing event as censored."
+    )
+
+
 def _check_zero_is_missing(values: np.ndarray, place: str) -> None:
     """PLINK's coding would throw away the lowest of three grades or counts."""
     zeros, others = np.count_nonzero(values == 0), np.count_nonzero(values > 0)
@@ -112,11 +142,13 @@ def _check_zero_is_missing(values: np.ndarray, place: str) -> None:
         )
 
 
-def _from_labels(name: str, labels: pa.Array, distinct: list[str], stated: str | None) -> Trait:
-    control, case = _case_last(name, distinct, stated)
+def _from_labels(name: str, labels: pa.Array, distinct: list[str], options: Phenotypes) -> Trait:
+    control, case = _case_last(name, distinct, stated := options.case_label)
     if _likeness(control, stated) == _likeness(case, stated):
         log.warning(f"{name}: '{case}' is taken for the cases. Choose with --case-label.")
     values = pc.equal(labels, case).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    if options.time:
+        return Trait(name, values, True, f"time to event: '{case}' is an event")
     return Trait(name, values, True, f"case/control: '{case}' is a case, '{control}' a control")
 
 
@@ -161,7 +193,7 @@ def code_covariate(table: Table, name: str, options: Phenotypes, categorical: bo
     """A column of mostly text is a factor. In a column of mostly numbers, text is a mistake."""
     is_plain = not categorical and plain_numbers(table.columns[name]) is not None
     if is_plain or not (_is_text(labels := _labels(table, name, options)) or categorical):
-        return Covariate(name, _numbers(table, name, options))
+        return Covariate(name, numbers_in(table, name, options))
     labels = labels if options.no_input_missing_phenotype else _without_minus_nine(labels)
     levels = _levels(table, name, labels, options)
     if not categorical:
@@ -220,7 +252,7 @@ def _without_minus_nine(labels: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(labels, pa.array(["-9", "-9.0"])), None, labels)
 
 
-def _numbers(table: Table, name: str, options: Phenotypes) -> np.ndarray:
+def numbers_in(table: Table, name: str, options: Phenotypes) -> np.ndarray:
     locate, missing = table.locator(name), MissingCodes(options.missing_code)
     values = parse_numbers(table.columns[name], locate, table.decimal_comma, missing)
     if (infinite := np.isinf(values)).any():

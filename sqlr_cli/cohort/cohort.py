@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqlr_cli.algebra.basis import project_off
+from sqlr_cli.algebra.modifier import Modifier
 from sqlr_cli.algebra.terms import Covariate, linear_basis
 from sqlr_cli.cohort.coding import Trait
 from sqlr_cli.readers.samples import Samples
@@ -40,7 +41,7 @@ class Cohort:
             return self
         rows = np.flatnonzero(~dropped)
         return Cohort(
-            dataclasses.replace(self.trait, values=self.trait.values[rows]),
+            self.trait.take(rows),
             tuple(covariate.take(rows) for covariate in self.covariates),
             self.positions[rows],
             self.people.take(rows),
@@ -55,6 +56,10 @@ class Cohort:
         """The first row of each sample, and each row's sample."""
         is_first = np.diff(self.positions, prepend=-1) > 0
         return np.flatnonzero(is_first), np.cumsum(is_first) - 1
+
+    @functools.cached_property
+    def modifier(self) -> Modifier | None:
+        return Modifier.among(self.covariates)
 
     @property
     def least_group(self) -> int:
@@ -78,12 +83,13 @@ class Cohort:
 
     @property
     def is_testable(self) -> bool:
-        return len(self) >= self.columns + _SPARE_SAMPLES and np.ptp(self.trait.values) > 0
+        return len(self) >= self.columns + _SPARE_SAMPLES and self.trait.varies
 
     def with_values(self, values: np.ndarray) -> Cohort:
         """Of another, quantitative trait, which may lack some."""
         other = dataclasses.replace(
-            self, trait=dataclasses.replace(self.trait, values=values, is_binary=False)
+            self,
+            trait=dataclasses.replace(self.trait, values=values, is_binary=False, follow_up=None),
         )
         vars(other)["basis"] = self.basis
         return other

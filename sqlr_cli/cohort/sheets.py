@@ -120,14 +120,18 @@ def read_sheets(options: Phenotypes, traits: Sheet, source: Source) -> list[Shee
 
 
 def _serves(sheet: Sheet, options: Phenotypes) -> bool:
-    has_groups = sheet.table.columns.keys() & {*options.random}
-    return bool(sheet.covariates or has_groups or sheet.table is not sheet.whole)
+    return bool(sheet.covariates or _has_others(sheet.table, options))
+
+
+def _has_others(table: Table, options: Phenotypes) -> bool:
+    return bool(table.columns.keys() & {*_other_columns(options)})
 
 
 def _covariate_sheet(
     given: Any, options: Phenotypes, traits: list[str], source: Source, earlier: list[Sheet]
 ) -> Sheet:
-    ignored = _NOT_VALUES | {*traits, *_other_columns(options)}
+    # The age at entry is often a covariate too.
+    ignored = _NOT_VALUES | {*traits, *_other_columns(options)} - {*options.entry}
 
     def covariates_among(names: list[str], types: dict[str, str]) -> list[str]:
         if options.covar_name:
@@ -141,7 +145,7 @@ def _covariate_sheet(
     unnamed = sum(len(sheet.table.names) for sheet in earlier if not sheet.table.id_name)
     table = _read(given, "--covar", options, source.samples, choose, unnamed)
     own = covariates_among(table.names, table.types)
-    if not own and not options.covar_name and not table.columns.keys() & {*options.random}:
+    if not own and not options.covar_name and not _has_others(table, options):
         raise InputError(f"{table.origin} has no column for a covariate. Check --covar.")
     own = [name for name in own if not any(_repeats(table, name, sheet) for sheet in earlier)]
     return _sheet(table, options, [], own)
@@ -191,7 +195,17 @@ def _where_columns(options: Phenotypes) -> list[str]:
 
 def _other_columns(options: Phenotypes) -> list[str]:
     """Those that are read, and are no trait or covariate unless they are named as one."""
-    return [*_where_columns(options), *options.random]
+    return [
+        *_where_columns(options),
+        *options.random,
+        *options.time,
+        *options.entry,
+        *_modifier(options),
+    ]
+
+
+def _modifier(options: Phenotypes) -> list[str]:
+    return [] if options.interaction is None else [options.interaction]
 
 
 def _expand(wanted: Sequence[str], names: list[str]) -> list[str]:
@@ -234,6 +248,9 @@ def _check_names(options: Phenotypes, sheets: list[Sheet], has_matrix: bool) -> 
     tables = [sheet.table for sheet in sheets]
     require_columns(options.covar_name, "--covar-name", tables)
     require_columns(_where_columns(options), "--where", tables)
+    require_columns(options.time, "--time", tables)
+    require_columns(options.entry, "--entry", tables)
+    require_columns(_modifier(options), "--interaction", tables)
     # Beside a matrix, the column may be the matrix's alone.
     named = [table.id_name.upper() for table in tables]
     if (
@@ -244,16 +261,18 @@ def _check_names(options: Phenotypes, sheets: list[Sheet], has_matrix: bool) -> 
         require_columns([options.id_col], "--id-col", tables)
     covariates = [name for sheet in sheets for name in sheet.covariates]
     for name in options.categorical:
-        if not _expand([name], covariates) and name != options.predictor:
+        if not _expand([name], covariates) and name not in (options.predictor, options.interaction):
             raise InputError(f"--categorical: '{name}' is not among the covariates used.")
-    for name in set(covariates) & set(sheets[0].traits):
+    for name in {*options.time} & {*covariates, *sheets[0].traits, *_modifier(options)}:
+        raise InputError(f"'{name}' is named in --time, and as a trait or a covariate too.")
+    for name in {*covariates, *_modifier(options)} & set(sheets[0].traits):
         raise InputError(f"'{name}' is named as both a trait and a covariate.")
-    for name in set(options.random) & {*covariates, *sheets[0].traits}:
+    for name in set(options.random) & {*covariates, *sheets[0].traits, *_modifier(options)}:
         raise InputError(f"'{name}' is named in --random, and as a trait or a covariate too.")
 
 
 def is_categorical(name: str, options: Phenotypes, sheet: Sheet) -> bool:
-    is_named = name in _expand(options.categorical, sheet.covariates)
+    is_named = name in _expand(options.categorical, [*sheet.covariates, name])
     return is_named or sheet.table.types.get(name) == FACTOR
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 from scipy import special
 
-from sqlr_cli.algebra.design import Fit
 from sqlr_cli.algebra.genotype_sieve import Statistics
 from sqlr_cli.algebra.laws import log_share_tail
 from sqlr_cli.algebra.levels import (
@@ -16,6 +15,7 @@ from sqlr_cli.algebra.levels import (
     CONTINUOUS,
     GENOTYPE,
     Levels,
+    as_fit,
     best_level,
     log_p_curved,
 )
@@ -154,15 +154,10 @@ def _allele_variance(het: np.ndarray, hom: np.ndarray, n: np.ndarray) -> np.ndar
 
 
 def _tests(scores: np.ndarray, curves: np.ndarray, levels: Levels) -> Statistics:
-    best = best_level(_as_fit(scores), levels)
+    best = best_level(as_fit(scores), levels)
     return dict(zip(SCORES, curves)) | {
         KEY: sort_key(best.log_p),
         "LR": CHI_SQUARE_NU * best.share,
         "DF": best.df,
-        "LOG_P_NONLIN": log_p_curved(_as_fit(curves), levels),
+        "LOG_P_NONLIN": log_p_curved(as_fit(curves), levels),
     }
-
-
-def _as_fit(scores: np.ndarray) -> Fit:
-    rest = np.outer([CHI_SQUARE_NU, CHI_SQUARE_NU, 1], np.ones(scores.shape[1]))
-    return Fit(np.vstack([~np.isnan(scores), np.nan_to_num(scores), rest]))

@@ -46,7 +46,8 @@ def scan_fingerprint(request: ScanRequest, study: Study, cohorts: Sequence[Cohor
     for cohort in cohorts:
         digest.update("\n".join([cohort.trait.name, *cohort.people.ids.to_pylist()]).encode())
         covariates = (covariate.values for covariate in (*cohort.covariates, *cohort.groups))
-        for array in (cohort.positions, cohort.trait.values, *covariates):
+        times = () if cohort.trait.follow_up is None else cohort.trait.follow_up
+        for array in (cohort.positions, cohort.trait.values, *covariates, *times):
             digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 

@@ -10,6 +10,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from sqlr_cli.kernels.jit import helper, kernel, reads, writes
 
@@ -19,26 +20,42 @@ _ROUNDS = 60
 
 
 @helper
-def _bin_samples(a: np.ndarray, strata: np.ndarray, cells: np.ndarray) -> int:
-    """Fill the first rows of `cells` with (samples, stratum, a)."""
+def _per_unit(a: np.ndarray, bins: int) -> float:
     largest = 1e-300
     for i in range(len(a)):
         largest = max(largest, abs(a[i]))
-    for cell in range(len(cells)):
-        cells[cell, 0] = cells[cell, 2] = 0.0
-    per_unit = 0.49999 * BINS / largest
-    for i in range(len(a)):
-        cell = strata[i] * BINS + int(a[i] * per_unit + BINS / 2)
-        cells[cell, 0] += 1
-        cells[cell, 2] += a[i]
+    return 0.49999 * bins / largest
+
+
+@helper
+def _gather(cells: np.ndarray) -> int:
+    """Put first those with samples, as (samples, stratum, mean of a). They had the sum of a."""
     count = 0
     for cell in range(len(cells)):
         size = cells[cell, 0]
-        if size:
+        if size > 0:
             cells[count, 0], cells[count, 1] = size, cell // BINS
             cells[count, 2] = cells[cell, 2] / size
             count += 1
     return count
+
+
+@helper
+def _bin_samples(
+    a: np.ndarray, samples: np.ndarray, strata: np.ndarray, sizes: np.ndarray, cells: np.ndarray
+) -> int:
+    per_unit, is_sparse = _per_unit(a, BINS), len(samples) > 0
+    for cell in range(len(cells)):
+        cells[cell, 0] = sizes[cell // BINS] * is_sparse * (cell % BINS == BINS // 2)
+        cells[cell, 2] = 0.0
+    for i in range(len(a)):
+        first = strata[samples[i] if is_sparse else i] * BINS
+        cell = first + int(a[i] * per_unit + BINS / 2)
+        cells[cell, 0] += 1
+        cells[cell, 2] += a[i]
+        if is_sparse:
+            cells[first + BINS // 2, 0] -= 1
+    return _gather(cells)
 
 
 @helper
@@ -120,25 +137,31 @@ def _deviate(
 
 @helper
 def _standardise(cells: np.ndarray, laws: Any) -> float:
-    """Give the score variance 1, and return what one sample typically moves it by."""
-    values = laws[0]
-    sd, jump = math.sqrt(_cumulants(cells, laws, 0.0, 0.0)[3] + 1e-300), 1e-300
+    """Centre the score and give it variance 1. Returns what one sample typically moves it by."""
+    values, (_, _, _, tt, mixed, ii) = laws[0], _cumulants(cells, laws, 0.0, 0.0)
+    sd, jump = math.sqrt(max(tt - mixed**2 / ii, 1e-300)), 1e-300
     for cell in range(len(cells)):
-        cells[cell, 2] /= sd
+        cells[cell, 2] = (cells[cell, 2] - mixed / ii) / sd
         stratum = int(cells[cell, 1])
         gap = (values[stratum, -1] - values[stratum, 0]) / (values.shape[1] - 1)
         jump += cells[cell, 0] * _tilted(laws, stratum, 0.0)[2] * abs(cells[cell, 2]) ** 3 * gap
     return jump
 
 
+_ENTRIES = reads("int64"), reads("int64"), reads("float64")
+
+
 @kernel(
-    reads("float64", 2), reads("float64"), reads("int64"), reads("float64", 2), reads("float64", 2),
-    writes("float64", 2), writes("float64", 2),
+    *_ENTRIES, reads("float64"), reads("int64"), reads("int64"), reads("float64", 2),
+    reads("float64", 2), writes("float64", 2), writes("float64", 2),
 )  # fmt: skip
 def score_tails(
-    directions: np.ndarray,
+    starts: np.ndarray,
+    samples: np.ndarray,
+    entries: np.ndarray,
     scores: np.ndarray,
     strata: np.ndarray,
+    sizes: np.ndarray,
     values: np.ndarray,
     chances: np.ndarray,
     space: np.ndarray,
@@ -147,10 +170,87 @@ def score_tails(
     """For each row a and its standardised score z, fill a column of `out`.
 
     It takes the deviates of the tails beyond z and beyond -z, and the size of z's saddlepoint.
+    Without `samples`, a row has an entry for each.
     """
     laws = values, chances
-    for row in range(len(directions)):
-        cells = space[: _bin_samples(directions[row], strata, space)]
+    for row in range(len(scores)):
+        first, stop = starts[row], starts[row + 1]
+        cells = space[: _bin_samples(entries[first:stop], samples[first:stop], strata, sizes, space)]
         jump = _standardise(cells, laws)
         out[0, row], out[2, row] = _deviate(cells, laws, scores[row], jump, True)
         out[1, row] = _deviate(cells, laws, -scores[row], jump, False)[0]
+
+
+@helper
+def _count_cumulants(cells: np.ndarray, total: float, t: float) -> Any:
+    """K and three derivatives, where so many events fall on the cells by their sizes."""
+    size = first = second = third = 0.0
+    for cell in range(len(cells)):
+        a = cells[cell, 2]
+        tilted = cells[cell, 0] * math.exp(t * a)
+        size, first = size + tilted, first + tilted * a
+        second, third = second + tilted * a * a, third + tilted * a * a * a
+    mean, second, third = first / size, second / size, third / size
+    variance, skew = max(second - mean * mean, 1e-300), third - 3 * mean * second + 2 * mean**3
+    return total * math.log(size / total), total * mean, total * variance, total * skew
+
+
+@helper
+def _count_deviate(cells: np.ndarray, total: float, score: float) -> tuple[float, float]:
+    """The root of twice the saddlepoint's exponent, with Bartlett's factor; and the saddlepoint.
+
+    Unlike a count's own tail, that root also holds where the events are fixed and the times vary.
+    """
+    t, low, high = 0.0, 0.0, 0.0
+    for cell in range(len(cells)):
+        high = max(high, abs(cells[cell, 2]))
+    high = _MAX_EXPONENT / 2 / max(high, 1e-300)
+    for _ in range(_ROUNDS):
+        k0, k1, k2, k3 = _count_cumulants(cells, total, t)
+        if abs(score - k1) < 1e-6 * score or high - low < 1e-9 * high:
+            break
+        t, low, high = _newton_step(t, (score - k1) / k2, low, high)
+    events = max(k2**3 / max(k3**2, 1e-300), 0.5)
+    return math.sqrt(max(2 * (t * k1 - k0), 0.0) / (1 + 1 / (6 * events))), t
+
+
+@kernel(
+    *_ENTRIES, reads("float64"), reads("float64"), types.float64, writes("float64", 2),
+    writes("float64", 2),
+)  # fmt: skip
+def count_tails(
+    starts: np.ndarray,
+    samples: np.ndarray,
+    entries: np.ndarray,
+    scores: np.ndarray,
+    expected: np.ndarray,
+    total: float,
+    space: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """The same where `total` events fall on the samples as `expected`, for scores as they are.
+
+    A column of `out` takes the two-sided deviate and the saddlepoint.
+    """
+    middle = len(space) // 2
+    for row in range(len(scores)):
+        a, own = entries[starts[row] : starts[row + 1]], samples[starts[row] : starts[row + 1]]
+        per_unit, rest, mean, squares = _per_unit(a, len(space)), total, 0.0, 0.0
+        for cell in range(len(space)):
+            space[cell, 0] = space[cell, 2] = 0.0
+        for i in range(len(a)):
+            size, cell = expected[own[i] if len(own) else i], int(a[i] * per_unit + middle)
+            space[cell, 0] += size
+            space[cell, 2] += size * a[i]
+            rest, mean, squares = (
+                rest - size,
+                mean + size * a[i] / total,
+                squares + size * a[i] ** 2,
+            )
+        space[middle, 0] += max(rest, 0.0)
+        cells, sign = space[: _gather(space)], 1.0 if scores[row] > 0 else -1.0
+        for cell in range(len(cells)):
+            cells[cell, 2] = sign * (cells[cell, 2] - mean)
+        kept = _count_cumulants(cells, total, 0.0)[2] / max(squares - total * mean**2, 1e-300)
+        deviate, t = _count_deviate(cells, total, abs(scores[row]) * math.sqrt(kept))
+        out[0, row], out[1, row] = sign * deviate, sign * t

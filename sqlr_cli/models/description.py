@@ -2,6 +2,7 @@
 
 import msgspec
 
+LOGISTIC, COX = "logistic", "Cox"
 OUTCOMES = "outcomes"  # the kind where each feature has its own model
 META = "meta"
 GENES = "genes"  # and where each gene has
@@ -45,11 +46,16 @@ class ModelSummary(msgspec.Struct, frozen=True, kw_only=True):
     genome: GenomeSummary | None = None
 
     @property
-    def is_logistic(self) -> bool:
-        return self.kind == "logistic"
+    def has_score_tests(self) -> bool:
+        return self.kind in (LOGISTIC, COX) or self.is_ordered
 
     @property
     def linear_test(self) -> str:
         """What the `_LIN` columns hold."""
-        names = {"logistic": "score test", "mixed": "Wald test", META: "linear test"}
+        names = {
+            LOGISTIC: "score test",
+            COX: "score test",
+            "mixed": "Wald test",
+            META: "linear test",
+        }
         return names.get(self.kind or "", "F-test")

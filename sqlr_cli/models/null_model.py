@@ -5,7 +5,7 @@ The discrete models are imported when they are needed, since they load kernels o
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from msgspec.structs import replace
@@ -22,9 +22,16 @@ from sqlr_cli.models.continuous.curvature import NormalTest
 from sqlr_cli.models.continuous.f_test import FTest
 from sqlr_cli.models.continuous.normal import fit_normal, fit_raw
 from sqlr_cli.models.continuous.plain import fit_if_plain
-from sqlr_cli.models.description import ModelSummary
+from sqlr_cli.models.description import COX, LOGISTIC, ModelSummary
 from sqlr_cli.models.relatives.covariance import KINSHIP, Covariance, Shares, whitened
 from sqlr_cli.models.ties import Ties
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from sqlr_cli.models.discrete.cox import CoxModel
+    from sqlr_cli.models.discrete.events import EventModel
+    from sqlr_cli.models.discrete.score_line import ScoreLine
 
 
 class LinearTest(Protocol):
@@ -45,6 +52,9 @@ class LinearTest(Protocol):
     def fit_lines(self, lines: Columns) -> Fit:
         """Several lines together, as a fit whose F-test is this test."""
 
+    def second_slope(self, fit: Fit, columns: Columns | None) -> tuple[np.ndarray, np.ndarray]:
+        """The second column's coefficient beside the first, and its standard error."""
+
 
 class SieveTest(Protocol):
     """Gives the fits behind P and P_NONLIN."""
@@ -56,6 +66,13 @@ class SieveTest(Protocol):
         """One fit for both, and marks for the variants that must be redone from their columns."""
 
     def from_columns(self, columns: Columns, levels: Levels) -> tuple[Fit, Fit]: ...
+
+    @property
+    def samples_per_event(self) -> float:
+        """As in `Laws`; 0 where even one sample's score is normal."""
+
+    def from_carriers(self, columns: csr_array, fit: Fit) -> np.ndarray:
+        """The normal deviates of sparse columns, from the fit of each alone."""
 
     def likelihood_ratio(self, fit: Fit, n: np.ndarray, share: np.ndarray) -> np.ndarray:
         """Of a level that explains this share."""
@@ -147,26 +164,63 @@ class CaseControl:
     covariance: Covariance | None = None
 
     def fit(self, basis: np.ndarray, start: GrowingBasis) -> NullModel:
-        from sqlr_cli.models.discrete.correlated import correlated_tests
         from sqlr_cli.models.discrete.log_odds import LogOddsTest
-        from sqlr_cli.models.discrete.logistic import fit_logistic, grow_logistic
-        from sqlr_cli.models.discrete.score_test import ScoreTest
+        from sqlr_cli.models.discrete.logistic import fit_logistic
         from sqlr_cli.models.discrete.strata import small_strata
 
-        cases = self.cases
+        cases, n = self.cases, len(self.cases)
         factor, strata = small_strata(self.covariates, cases) or ("", None)
         first = linear = fit_logistic(cases, basis, strata)
         if len(start.basis) > len(basis):
             first = fit_logistic(cases, start.basis, strata)
-        grown, names = grow_logistic(first, start)
+        fewer = int(min(cases.sum(), n - cases.sum()))
+        grown, names = first.grown(start, fewer, 4 * fewer * (n - fewer) // n)
         scale = f"log odds, within {len(strata):,} strata of {factor}" if strata else "log odds"
-        summary = ModelSummary(kind="logistic", scale=scale, mean_terms=names)
-        most = len(strata or ()) + int(min(cases.sum(), len(cases) - cases.sum()))
-        counted = {"N_CASES": cases == 1}
-        if self.covariance is None:
-            return NullModel(LogOddsTest(linear), ScoreTest(grown), summary, most, counted)
-        line, sieve, shares = correlated_tests(linear, grown, self.covariance)
-        return NullModel(line, sieve, _with_shares(summary, shares), most, counted)
+        summary = ModelSummary(kind=LOGISTIC, scale=scale, mean_terms=names)
+        most = len(strata or ()) + fewer
+        return _of_events(LogOddsTest(linear), grown, summary, most, "N_CASES", self.covariance)
+
+
+@dataclass(frozen=True)
+class TimeToEvent:
+    """`follow_up` is as in `RiskSets`."""
+
+    events: np.ndarray
+    follow_up: np.ndarray
+    covariance: Covariance | None = None
+
+    def linear_model(self, basis: np.ndarray) -> CoxModel:
+        from sqlr_cli.models.discrete.cox import fit_cox
+
+        return fit_cox(self.events, self.follow_up, basis)
+
+    def fit(self, basis: np.ndarray, start: GrowingBasis) -> NullModel:
+        from sqlr_cli.models.discrete.log_hazard import LogHazardTest
+
+        n, count, linear = len(self.events), int(self.events.sum()), self.linear_model(basis)
+        first = self.linear_model(start.basis) if len(start.basis) > len(basis) else linear
+        grown, names = first.smoothed().grown(start, count, min(4 * count, n))
+        summary, most = ModelSummary(kind=COX, mean_terms=names), min(count, n // 2)
+        return _of_events(LogHazardTest(linear), grown, summary, most, "N_EVENTS", self.covariance)
+
+
+def _of_events(
+    line: ScoreLine,
+    grown: EventModel,
+    summary: ModelSummary,
+    most_columns: int,
+    count: str,
+    covariance: Covariance | None,
+) -> NullModel:
+    from sqlr_cli.models.discrete.score_test import ScoreTest
+
+    counted = {count: grown.cases == 1}
+    if covariance is None:
+        return NullModel(line, ScoreTest(grown), summary, most_columns, counted)
+    from sqlr_cli.models.discrete.correlated import correlated_tests
+
+    line, sieve, shares = correlated_tests(line, grown, covariance)
+    return NullModel(line, sieve, _with_shares(summary, shares), most_columns, counted)
 
 
 def _with_shares(summary: ModelSummary, shares: Shares) -> ModelSummary:

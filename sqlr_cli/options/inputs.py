@@ -30,8 +30,9 @@ _NEEDS = {
     "expr_pcs": "expr",
     "predictor": "expr",
     "period": "predictor",
+    "entry": "time",
 }
-_FOR_GENOTYPES = ("chr", "region", "maf", "mac", "min_info", "pcs")
+_FOR_GENOTYPES = ("chr", "region", "maf", "max_maf", "mac", "min_info", "pcs")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -92,6 +93,8 @@ class Traits(Group):
         "auto|quantitative|binary", "auto goes by the trait's coding.", "auto"
     )
     case_label: Text = Text("TEXT", "Which of a trait's two labels marks the cases.")
+    time: Names = Names("COL,COL", "Time to event or censoring; the trait marks who had the event.")
+    entry: Names = Names("COL,COL", "When each came under observation, on the scale of --time.")
     id_col: Text = Text("NAME", "The column of sample IDs. Default: IID, or the first.")
     where: Rules = Rules("COL=VALUE", "Use only these rows of the tables.")
     neg9_pheno_really_missing: Flag = Flag("-9 is missing, even beside values near it.")
@@ -121,6 +124,7 @@ class Covariates(Group):
     condition: Names = Names("ID,ID", "Features to add as covariates.")
     pcs: Count[int | None] = Count("K", "Add the genotypes' K principal components.", 0, 100)
     expr_pcs: Count[int | None] = Count("K", "Add K hidden factors of --expr.", 0, 200)
+    interaction: Text = Text("COL", "Also test whether each effect changes with this column.")
     random: Names = Names("A,B", "Random intercepts: a cage, or the ID of a person with visits.")
 
 
@@ -146,6 +150,9 @@ class Filters(Group):
     chr: Names = Names("1-22,X", "Use only these chromosomes.")
     region: Texts = Texts("CHR:START-END", "Use only this region.")
     maf: Number[float | None] = Number("SHARE", "The least minor allele frequency.", 0, 0.5)
+    max_maf: Number[float | None] = Number(
+        "SHARE", "The largest. With --sets, it brings the tests for rare variants.", 0, 0.5
+    )
     mac: Number[float | None] = Number("COUNT", "The least minor allele count.", 0)
     geno: Number[float | None] = Number("SHARE", "The largest share of missing values.", 0, 1)
     min_info: Number[float | None] = Number("R2", "The least imputation quality of a dosage.", 0, 1)

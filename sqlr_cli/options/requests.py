@@ -18,16 +18,21 @@ from sqlr_cli.options.running import (
     parse_shard,
 )
 
-_WITHOUT_DRAWS = {"sets", "given_others", "raw_residuals"}
+_RARE = 0.01
+_WITHOUT_DRAWS = {"sets", "given_others", "raw_residuals", "interaction"}
 _AS_UNRELATED = "the network and its permutations take the samples as unrelated"
 _SAME_RELATIVES = "each allows for the same relatives"
 _NO_CHROMOSOMES = "a matrix's features have no chromosome to leave out"
 _OF_A_TRAIT = "that is about a trait, and here the features are the outcomes"
+_OWN_SIEVES = "they are two tests, each with a sieve of its own"
 NOT_TOGETHER = {
     **{
         ("predictor", name): _OF_A_TRAIT
-        for name in ("pheno_name", "trait_type", "given_others", "train")
+        for name in ("pheno_name", "trait_type", "given_others", "train", "time", "interaction")
     },
+    **{("interaction", name): _OWN_SIEVES for name in ("sets", "given_others", "train")},
+    ("time", "train"): "the network has no place for censored times",
+    ("time", "trait_type"): "the trait marks the events",
     ("sets", "given_others"): "one tests features together, and the other each apart",
     ("sets", "train"): "the network tests one feature",
     ("train", "kinship"): _AS_UNRELATED,
@@ -55,6 +60,12 @@ class ScanRequest(Inputs, Method, Training, Running, Cluster, ScanOutput):
                 "--threshold auto is for single features and normal scores. With "
                 f"{flag(name)}, give a p-value."
             )
+        if (self.annotations or self.masks) and not (self.annotations and self.masks and self.sets):
+            raise InputError("--annotations and --masks need each other, and --sets.")
+        if self.masks and not self.has_genotypes:
+            raise InputError("--masks applies to genotypes, not to --expr.")
+        if self.masks and self.max_maf is None:
+            self.max_maf = _RARE
         if self.kinship == LOCO and not self.has_genotypes:
             raise InputError("--kinship loco needs genotypes. With --expr, give --kinship FILE.")
         if self.predictor and self.kinship and self.random:
@@ -71,6 +82,7 @@ class QtlRequest(Windows, PairsOutput, ScanRequest):
     withheld = frozenset({
         "pheno", "pheno_name", "predictor", "period", "pheno_transform", "trait_type", "case_label",
         "threshold", "raw_residuals", "given_others", "sets", "model", "loco_predictions",
+        "time", "entry", "interaction", "annotations", "masks",
         *(option.name for option in Training.options()),
     })  # fmt: skip
 
@@ -106,8 +118,8 @@ class ScreenRequest(Inputs, Screening, Running, ScreenOutput):
         super().__post_init__()
         if self.random:
             raise InputError("--random is for sqlr scan: a screen takes the samples as unrelated.")
-        if self.predictor:
-            raise InputError("--predictor is for sqlr scan: a screen explains one trait.")
+        for name in self.given().keys() & {"predictor", "time", "interaction"}:
+            raise InputError(f"{flag(name)} is for sqlr scan: a screen explains one plain trait.")
 
 
 @dataclass(kw_only=True, eq=False)

@@ -20,12 +20,16 @@ STATISTICS = (
 # These follow all others, since scripts cut columns by number.
 SCORES = ("Z_LINE", "Z_CURVE", *(f"Z_CURVE{k}" for k in range(2, 8)))
 OF_META = ("COHORTS", "P_HET", "I2_HET", "DIRECTIONS", "ALLELE_NOTE")
-LATER = ("SE_DOM", "Q_NONLIN", "AMPLITUDE", "PEAK", *SCORES, "P_ADJ", *OF_META)
+OF_INTERACTION = ("P_INT", "BETA_INT", "SE_INT", "Z_INT")
+OF_RARE = ("MASK", "P_BURDEN", "BETA_BURDEN", "P_BIALLELIC", "SE_BURDEN", "P_APART")
+_OF_CARRIERS = ("N_CARRIERS", "N_BIALLELIC")
+LATER = (
+    "SE_DOM", "Q_NONLIN", "AMPLITUDE", "PEAK", *SCORES, "P_ADJ", "N_EVENTS", *OF_INTERACTION,
+    *OF_RARE, *_OF_CARRIERS, *OF_META,
+)  # fmt: skip
 TRAINED = ("LR_TRAINED", "P_CHISQ1", "P_PERM")
-_COUNTS = ("SIZE", "N", "N_CASES", "N_HET", "N_HOM", "DF", "COHORTS")
-_P_VALUES = {
-    name: f"LOG_{name}" for name in ("P", "Q", "P_NONLIN", "Q_NONLIN", "P_LIN", "P_ADJ", "P_HET")
-}
+_COUNTS = ("SIZE", "N", "N_CASES", "N_HET", "N_HOM", "DF", "COHORTS", "N_EVENTS", *_OF_CARRIERS)
+_P_VALUES = {name: f"LOG_{name}" for name in STATISTICS + LATER if name.split("_")[0] in ("P", "Q")}
 _MINUS_LOGS = {"MLOG10P": "LOG_P", "MLOG10P_LIN": "LOG_P_LIN"}
 _OF_SCREEN = ("STEP", "CD", "CUTOFF", "SELECTED")
 _RESERVED = {"TRAIT", "RANK", *STATISTICS, *TRAINED, *LATER, *_P_VALUES.values(), *_OF_SCREEN}

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from sqlr_cli.messages.wording import counted, describe_losses, hit_name, listing
-from sqlr_cli.models.description import GENES, OUTCOMES, ModelSummary
+from sqlr_cli.models.description import COX, GENES, LOGISTIC, OUTCOMES, ModelSummary
 from sqlr_cli.options.methods import Windows
 from sqlr_cli.results.advice import CURVE_OF_A_TAG, advice, high_lambda
 from sqlr_cli.results.record import (
@@ -247,7 +247,9 @@ def _steps(model: ModelSummary) -> list[str]:
             else "normal scores, and a full model where in doubt"
         )
         return [f"each feature's own: {steps}"]
-    if model.is_logistic:
+    if model.kind == COX:
+        return [f"Cox, with Efron's method for ties; {_SCORE_TESTS}", mean]
+    if model.kind == LOGISTIC:
         return [f"logistic, on the {model.scale or 'log odds'}; {_SCORE_TESTS}", mean]
     if model.raw_residuals:
         return [mean, "raw residuals, of equal variance"]

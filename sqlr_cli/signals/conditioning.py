@@ -63,7 +63,7 @@ class Conditioner:
     def is_exact(self) -> bool:
         """Whether least squares alone gives its P."""
         summary = self.model.summary
-        return not (summary.is_logistic or summary.is_ordered or summary.line_factor)
+        return not (summary.has_score_tests or summary.line_factor)
 
     def rough(self, region: Region, columns: np.ndarray, line_only: bool = False) -> Evidence:
         fit = region.fits(extended(self.design, columns), np.isnan(columns).any(axis=0))

@@ -39,7 +39,7 @@ class Dominance:
         weight = np.sqrt(model.variance)
         columns = project_off(orthonormalise(basis * weight)[0], columns * weight)
         inverse = np.linalg.pinv(columns @ columns.T, hermitian=True)
-        return cls(inverse @ columns @ (weight * model.logits), inverse)
+        return cls(inverse @ columns @ (weight * model.logs), inverse)
 
     @property
     def degree(self) -> tuple[float, float, float]:

@@ -104,7 +104,8 @@ class LeaveOneOut(GivenKinship):
 
 def _check_varies_within(group: Covariate, cohort: Cohort) -> None:
     _, first, codes = np.unique(group.values, return_index=True, return_inverse=True)
-    if (cohort.trait.values == cohort.trait.values[first][codes]).all():
+    values = cohort.trait.values if cohort.trait.follow_up is None else cohort.trait.follow_up[1]
+    if (values == values[first][codes]).all():
         raise InputError(
             f"--random {group.name}: {cohort.trait.name} never varies within a level, which a "
             "kinship's exact fit cannot take. Keep one row for each level."

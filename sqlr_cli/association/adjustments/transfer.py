@@ -118,4 +118,6 @@ def _digests(cohort: Cohort, numbers: np.ndarray) -> dict[str, int]:
         return zlib.crc32(np.ascontiguousarray(column.values[order] + 0.0, "<f4").data)
 
     columns = (Covariate("", cohort.trait.values), *cohort.covariates)
+    if cohort.trait.follow_up is not None:
+        columns += tuple(map(Covariate, ("--entry", "--time"), cohort.trait.follow_up))
     return {column.name: digest(column) for column in columns}

@@ -17,6 +17,7 @@ from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.messages.wording import counted
 from sqlr_cli.models.continuous.residuals import tamed
 from sqlr_cli.models.continuous.scales import Scale, choose_scale
+from sqlr_cli.models.null_model import TimeToEvent
 from sqlr_cli.models.relatives.polygenic import Polygenic, WholeGenome
 from sqlr_cli.models.ties import Ties
 from sqlr_cli.readers.chromosomes import Genome
@@ -107,6 +108,9 @@ def working_response(cohort: Cohort) -> np.ndarray:
     families' means, and no prediction would remove that.
     """
     basis, trait = cohort.basis, standardise(cohort.trait.values)
+    if (follow_up := cohort.trait.follow_up) is not None:
+        events = TimeToEvent(cohort.trait.values, follow_up).linear_model(basis)
+        return standardise(project_off(basis, events.cases - events.risk))
     if (ties := Ties(trait)).are_heavy or cohort.trait.is_binary:
         return standardise(project_off(basis, ties.scores))
     scale = choose_scale(trait, ties, basis)

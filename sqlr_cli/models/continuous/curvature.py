@@ -5,16 +5,20 @@ an effect, so a strong line is taken out of the trait before the scoring.
 """
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sqlr_cli.algebra.basis import project_off
 from sqlr_cli.algebra.design import Design, Fit, fit_columns
-from sqlr_cli.algebra.levels import Levels, line_share, log_p_curved
+from sqlr_cli.algebra.levels import Levels, deviates, less_curved, line_share, log_p_curved
 from sqlr_cli.algebra.sieves import Columns
 from sqlr_cli.models.continuous.normal import NormalModel
 from sqlr_cli.models.continuous.residuals import robust_sd
 from sqlr_cli.models.continuous.spread import spread_changes
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _STRONG = 0.2  # n R2^2: about the noncentrality that scoring can lend to a curve
 _FULL_DISTORTION = 0.05  # a nearly normal trait is hardly bent, and needs a stronger line
@@ -23,7 +27,8 @@ _NOTABLE_SHARE = 0.005  # of a line that may bring a change of spread
 _NOTABLE_CURVE = 15.0  # a chi-square, beyond two for each further df
 _REWEIGHTED_SHARE = 0.1
 _SMALL_P = 1e-3
-_DOUBTFUL = 0.01
+_DOUBTFUL, _WORTH_A_CHECK = 0.01, 0.05
+CLEAR_LINE = 8.0  # a chi-square, from which a main effect could make an interaction
 _SLOPE_ROUNDS = 12
 _SLOPE_TOLERANCE = 0.2  # the line that may remain, in standard errors
 
@@ -31,6 +36,7 @@ _SLOPE_TOLERANCE = 0.2  # the line that may remain, in standard errors
 @dataclass(frozen=True)
 class NormalTest:
     model: NormalModel
+    samples_per_event = 0.0
 
     @property
     def design(self) -> Design:
@@ -42,11 +48,21 @@ class NormalTest:
     def from_columns(self, columns: Columns, levels: Levels) -> tuple[Fit, Fit]:
         scored = fit_columns(self.design, columns.values, columns.missing)
         strong = self._has_strong_line(scored, levels.lines)
+        doubtful = self._may_change_spread(scored, levels.lines)
+        if (
+            levels.is_crossed
+        ):  # scoring lends products a share of the line itself, not of its square
+            doubtful = self._can_bend(scored, levels.lines)
+            doubtful &= log_p_curved(scored, levels) < np.log(_WORTH_A_CHECK)
+            strong = doubtful & (scored.nu * line_share(scored, levels.lines) > CLEAR_LINE)
         curved = Fit(scored.table.copy())
-        if len(rows := np.flatnonzero(strong | self._may_change_spread(scored, levels.lines))):
+        if len(rows := np.flatnonzero(strong | doubtful)):
             again = self._for_curves(columns.take(rows), scored.take(rows), strong[rows], levels)
             curved.table[:, rows] = again.table
-        return scored, curved
+        return scored, less_curved(scored, curved, levels) if levels.is_crossed else curved
+
+    def from_carriers(self, columns: csr_array, fit: Fit) -> np.ndarray:
+        return deviates(fit)[0]
 
     def likelihood_ratio(self, fit: Fit, n: np.ndarray, share: np.ndarray) -> np.ndarray:
         return n * share

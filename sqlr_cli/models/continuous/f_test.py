@@ -28,6 +28,10 @@ class FTest:
     def fit_lines(self, lines: Columns) -> Fit:
         return fit_columns(self.design, lines.values, lines.missing)
 
+    def second_slope(self, fit: Fit, columns: Columns | None) -> tuple[np.ndarray, np.ndarray]:
+        statistics = self._statistics(fit)
+        return statistics["BETA_DOM"], statistics["SE_DOM"]
+
     def _statistics(self, fit: Fit) -> Statistics:
         f, log_p = joint_f_test(fit, 1)
         statistics = {"F_LIN": f, "LOG_P_LIN": log_p}

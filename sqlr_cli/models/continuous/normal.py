@@ -52,7 +52,8 @@ class NormalModel:
         """Residual scores of another trait, under this model's terms and weights."""
         weighted = self.scored.weigh(self.scale(trait, self.step))
         scores = residual_scores(self.scored.basis, weighted, self.variance.step, 1)
-        return with_scored_levels(self.scored.basis, scores, self.scored.whitening)
+        scores = with_scored_levels(self.scored.basis, scores, self.scored.whitening)
+        return self.variance.within_bins(self.scored, scores)
 
     @functools.cached_property
     def on_own_scale(self) -> OwnScale:
@@ -149,5 +150,7 @@ def _equalised(
     residual = rank_residuals(plain.basis, plain.residual, step)[0]
     centred = Design.of(plain.basis, residual - np.median(residual))
     chosen = choose_variance_terms(sizes(centred, step and step / residual.std()), mean)
-    variance = VarianceModel(plain, chosen.basis, step)
+    variance = VarianceModel(
+        plain, chosen.basis, step, mean.modifier.bins() if mean.modifier else None
+    )
     return variance.equalise(plain.residual), variance, chosen.names

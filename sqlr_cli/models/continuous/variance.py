@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlr_cli.algebra.basis import intercept, orthonormalise
+from sqlr_cli.algebra.basis import intercept, orthonormalise, project_off
 from sqlr_cli.algebra.design import Design
 from sqlr_cli.algebra.growth import GrowingBasis, plenty
 from sqlr_cli.algebra.scores import normal_scores
@@ -22,12 +22,14 @@ _MAX_LOG_VARIANCE = np.log(400)  # relative to the median sample
 class VarianceModel:
     """The design without weights, and the basis along which the log variance may change.
 
-    `step` is the trait's rounding step, on the design's scale.
+    `step` is the trait's rounding step, on the design's scale. Any `bins` of the samples are
+    scored apart at last, so that the scores have the same law in each.
     """
 
     plain: Design
     terms: np.ndarray
     step: float
+    bins: np.ndarray | None = None
 
     def equalise(self, scaled: np.ndarray) -> Design:
         """Weigh and score in turns, until the scores' variance is flat along the terms."""
@@ -40,7 +42,17 @@ class VarianceModel:
             scores = with_scored_levels(basis, scores, self.plain.whitening)
             return Design.of(basis, scores, weight, self.plain.whitening)
 
-        return flatten(fit, self.terms)
+        design = flatten(fit, self.terms)
+        design.residual[:] = self.within_bins(design, design.residual)
+        return design
+
+    def within_bins(self, design: Design, scores: np.ndarray) -> np.ndarray:
+        if self.bins is None:
+            return scores
+        apart = np.empty(scores.shape)
+        for members in (np.flatnonzero(self.bins == own) for own in range(self.bins.max() + 1)):
+            apart[..., members] = normal_scores(scores[..., members], self.step)
+        return with_scored_levels(design.basis, project_off(design.basis, apart), design.whitening)
 
 
 def flatten(fit: Callable[[np.ndarray | None], Design], terms: np.ndarray) -> Design:

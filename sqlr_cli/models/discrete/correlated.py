@@ -9,14 +9,13 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
-from sqlr_cli.algebra.design import Design, Whitening, fit_columns
-from sqlr_cli.algebra.genotype_sieve import Statistics
+from sqlr_cli.algebra.design import Design, Fit, Whitening
 from sqlr_cli.algebra.sieves import Columns
-from sqlr_cli.models.discrete.log_odds import Estimates, LogOddsTest, statistics_of
-from sqlr_cli.models.discrete.logistic import LogisticModel
-from sqlr_cli.models.discrete.score_laws import ScoreLaws
+from sqlr_cli.models.discrete.events import EventModel
+from sqlr_cli.models.discrete.score_laws import Laws
+from sqlr_cli.models.discrete.score_line import Estimates, ScoreLine
 from sqlr_cli.models.discrete.score_test import ScoreModel, ScoreTest
 from sqlr_cli.models.relatives.covariance import Covariance, Shares
 
@@ -44,9 +43,8 @@ class Correlated:
         return Design.of(white.basis, scale * white.residual, whitening=whitening)
 
     @functools.cached_property
-    def laws(self) -> ScoreLaws:
-        own = self.model.laws
-        return _LawsOfClumps(own.strata, own.values, own.chances, own.outcomes, self.whitening)
+    def laws(self) -> Laws:
+        return _LawsOfClumps(self.model.laws, self.whitening)
 
     def with_line(self, used: np.ndarray, line: np.ndarray) -> tuple[Correlated, float]:
         model, slope = self.model.with_line(used, line)
@@ -71,19 +69,32 @@ class _Weighted:
 
 
 @dataclass(frozen=True)
-class _LawsOfClumps(ScoreLaws):
+class _LawsOfClumps:
     """A whitened score is a sum of the samples' own residuals, whose rare outcomes come in clumps.
 
     For k copies of each sample, its deviate is that of independent samples over sqrt(k). Among
     looser relatives the clumps count for more, the further out the score is.
     """
 
+    own: Laws
     whitening: Whitening
+
+    @property
+    def variances(self) -> np.ndarray:
+        return self.own.variances
+
+    @property
+    def freedom(self) -> float:
+        return self.own.freedom
+
+    @property
+    def most_events(self) -> float:
+        return self.own.most_events
 
     @functools.cached_property
     def samples_per_event(self) -> float:
-        mean = self.whitening.back(self.whitening(np.ones(len(self.strata)))).mean()
-        return super().samples_per_event * float(np.clip(1 / mean, _PAIR, 100))
+        mean = self.whitening.back(self.whitening(np.ones(len(self.variances)))).mean()
+        return self.own.samples_per_event * float(np.clip(1 / mean, _PAIR, 100))
 
     def corrected(
         self, directions: np.ndarray, scores: np.ndarray
@@ -92,21 +103,25 @@ class _LawsOfClumps(ScoreLaws):
         lengths = np.linalg.norm(weights, axis=1)
         clump = np.maximum(lengths**-2, 1)
         apart = scores * np.sqrt(clump)
-        deviates, likeliest = super().corrected(weights / lengths[:, None], apart)
+        deviates, likeliest = self.own.corrected(weights / lengths[:, None], apart)
         far_out = 1 + (clump - 1) * np.maximum(apart**2 / np.maximum(deviates**2, 1e-9), 1)
         return deviates / np.sqrt(np.minimum(far_out, np.maximum(clump, _PAIR))), likeliest
 
+    def of_carriers(self, columns: sparse.csr_array, scores: np.ndarray) -> None:
+        """Whitening spreads a column over all the samples."""
+
 
 def correlated_tests(
-    linear: LogisticModel, grown: LogisticModel, covariance: Covariance
-) -> tuple[LogOddsTest, ScoreTest, Shares]:
+    line: ScoreLine, grown: EventModel, covariance: Covariance
+) -> tuple[ScoreLine, ScoreTest, Shares]:
     whitening, shares = covariance.fitted(grown.design.basis, grown.design.residual, True)
-    linear, grown = (_with_broad_risks(model, covariance) for model in (linear, grown))
-    line = _LogOddsTest(linear, Correlated(linear, whitening))
+    linear, grown = (_with_broad_risks(m, covariance) for m in (line.model.smoothed(), grown))
+    apart = dataclasses.replace(line, model=linear)
+    line = _CorrelatedLine(linear, apart, Correlated(linear, whitening))
     return line, ScoreTest(Correlated(grown, whitening)), shares
 
 
-def _with_broad_risks(model: LogisticModel, covariance: Covariance) -> LogisticModel:
+def _with_broad_risks[Model: EventModel](model: Model, covariance: Covariance) -> Model:
     """Large groups that differ in risk differ in variance too, which no whitening would mend."""
     parts = map(covariance.broad_parts, (model.design.residual, model.cases - model.risk))
     terms = [
@@ -121,25 +136,22 @@ def _with_broad_risks(model: LogisticModel, covariance: Covariance) -> LogisticM
 
 
 @dataclass(frozen=True)
-class _LogOddsTest(LogOddsTest):
-    """Firth's estimates, moved by one step of the estimating equations."""
+class _CorrelatedLine(ScoreLine):
+    """The estimates for samples that are `apart`, moved by one step of the estimating equations."""
 
+    apart: ScoreLine
     scores: Correlated
 
     @property
-    def design(self) -> Design:
-        return self.scores.design
-
-    @property
-    def _tested(self) -> ScoreModel:
+    def tested(self) -> ScoreModel:
         return self.scores
 
-    def from_columns(self, columns: Columns) -> Statistics:
-        fit = fit_columns(self.design, columns.linear, columns.missing)
-        apart = LogOddsTest(self.model)
-        own_fit = fit_columns(apart.design, columns.linear, columns.missing)
-        firth, first = apart.estimates(columns, own_fit)[0], Estimates.one_step(own_fit)
+    def estimates(self, columns: Columns, fit: Fit) -> tuple[Estimates, np.ndarray]:
+        own_fit = self.apart.fit(columns)
+        firth, first = self.apart.estimates(columns, own_fit)[0], Estimates.one_step(own_fit)
         step = Estimates.one_step(fit)
         beta = firth.beta + (step.beta - first.beta) * np.minimum(firth.se / first.se, 1) ** 2
-        estimates = Estimates(beta, firth.se * step.se / first.se)
-        return statistics_of(fit, estimates, self.deviates(columns, fit)[0])
+        return Estimates(beta, firth.se * step.se / first.se), self.deviates(columns, fit)[0]
+
+    def second_slope(self, fit: Fit, columns: Columns | None) -> tuple[np.ndarray, np.ndarray]:
+        return super().second_slope(fit, None)

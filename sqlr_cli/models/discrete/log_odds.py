@@ -1,7 +1,7 @@
-"""The linear test of a case/control trait: a score test, and log odds ratios as Firth's.
+"""The log odds ratios of a case/control trait, as Firth's.
 
 One scoring step gives them where cases are plentiful and the effect is small. A rare genotype's
-come from the sums over its classes, and a strong hit's from a fit to all the samples.
+come from the sums over its classes.
 """
 
 import functools
@@ -12,109 +12,37 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from sqlr_cli.algebra.basis import frame_of
-from sqlr_cli.algebra.design import Design, Fit, fit_columns
-from sqlr_cli.algebra.genotype_sieve import Statistics, Summed
-from sqlr_cli.algebra.levels import Levels
+from sqlr_cli.algebra.design import Fit
+from sqlr_cli.algebra.genotype_sieve import Summed
 from sqlr_cli.algebra.sieves import Columns
 from sqlr_cli.kernels.firth import firth_slopes
 from sqlr_cli.models.discrete.logistic import LogisticModel
-from sqlr_cli.models.discrete.score_tails import is_far
-from sqlr_cli.models.discrete.score_test import (
-    ScoreModel,
-    ScoreTest,
-    column_events,
-    genotype_events,
-)
+from sqlr_cli.models.discrete.score_line import DEPARTURE, Estimates, ScoreLine
+from sqlr_cli.models.discrete.score_test import genotype_events
 
 _NEGLIGIBLE = 0.03  # in SEs, of the difference between one step and Firth's estimate
-_HIT = 10.0  # a chi-square
-_LARGE = 0.4  # in log odds, for an allele or an SD
-_SE_RANGE = 1.5
 _FEW_CARRIERS = 32
-_DEPARTURE = np.array([-0.5, 1, -0.5])
 
 
 @dataclass(frozen=True)
-class Estimates:
-    """[line or heterozygotes' departure, feature]."""
-
-    beta: np.ndarray
-    se: np.ndarray
-
-    @classmethod
-    def one_step(cls, fit: Fit) -> Estimates:
-        se = 1 / np.where((fit.pivots > 0) & (fit.nu >= 2), fit.pivots, np.nan)
-        return cls(fit.components * se, se)
-
-
-@dataclass(frozen=True)
-class LogOddsTest:
-    model: LogisticModel
-
-    @property
-    def design(self) -> Design:
-        return self.model.design
-
+class LogOddsTest(ScoreLine[LogisticModel]):
     @functools.cached_property
     def plain(self) -> Sequence[np.ndarray]:
         """Summed over a class, they give its size, its cases, and their mean and variance."""
         model = self.model
         return np.ones(len(model.cases)), model.cases, model.risk, model.variance
 
-    def from_sums(self, summed: Summed) -> tuple[Statistics, np.ndarray]:
-        fit = summed.fits[0]
-        estimates, deviate = self._by_class(fit, summed.classes), fit.components[0]
-        redo = is_far(deviate**2, genotype_events(self.model.laws, fit, np.ones(1))[0])
-        return statistics_of(fit, estimates, deviate), redo | _is_large(estimates, deviate).any(
-            axis=0
-        )
+    def rough_from_sums(self, summed: Summed) -> tuple[Fit, Estimates]:
+        return summed.fits[0], self._by_class(summed.fits[0], summed.classes)
 
-    @property
-    def _tested(self) -> ScoreModel:
-        return self.model
-
-    def from_columns(self, columns: Columns) -> Statistics:
-        fit = fit_columns(self.design, columns.linear, columns.missing)
-        return statistics_of(fit, *self.estimates(columns, fit))
-
-    def deviates(self, columns: Columns, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
-        """Of the lines' tails; and their likeliest slopes, in SEs."""
-        laws, (deviate, likeliest) = self._tested.laws, np.tile(fit.components[0], (2, 1))
+    def rough(self, columns: Columns, fit: Fit, likeliest: np.ndarray) -> Estimates:
         if columns.dosages is None:
-            events = column_events(laws, columns.linear)
-        else:
-            events = genotype_events(laws, fit, columns.unit)
-        for row in np.flatnonzero(is_far(deviate**2, events[0])).tolist():
-            frame = frame_of(self.design.basis, self.design.weigh(columns.values[row, :1]))
-            deviate[[row]], likeliest[[row]] = laws.corrected(frame, deviate[[row]])
-        return deviate, likeliest
+            return super().rough(columns, fit, likeliest)
+        return self._of_dosages(fit, columns.dosages, 1 / _nonzero(columns.unit))
 
-    def estimates(self, columns: Columns, fit: Fit) -> tuple[Estimates, np.ndarray]:
-        """And the lines' deviates."""
-        (deviate, likeliest), estimates = self.deviates(columns, fit), Estimates.one_step(fit)
-        if columns.dosages is None:
-            per_unit = columns.linear[:, 0].std(axis=1)
-            estimates.beta[0] = likeliest * estimates.se[0]
-        else:
-            per_unit = 1 / _nonzero(columns.unit)
-            estimates = self._of_dosages(fit, columns.dosages, per_unit)
-        # Without covariates, a genotype's classes say all that its samples could.
-        if columns.dosages is None or len(self.design.basis) > 1:
-            for column, row in np.argwhere(_is_large(estimates, deviate, per_unit)).tolist():
-                self._refit(
-                    columns.take([row]), column, estimates.beta[:, row], estimates.se[:, row]
-                )
-        return estimates, deviate
-
-    def fit_lines(self, lines: Columns) -> Fit:
-        count = lines.values.shape[1]
-        return ScoreTest(self._tested).from_columns(lines, Levels((count,), (1.0,), count))[0]
-
-    def _refit(self, columns: Columns, column: int, beta: np.ndarray, se: np.ndarray) -> None:
-        used = columns.present()[0]
-        found = self.model.firth(columns.linear[0, : column + 1][:, used], used, beta[0])
-        beta[column], se[column] = (values[-1] for values in found)
+    def _needs_samples(self, columns: Columns) -> bool:
+        """Without covariates, a genotype's classes say all that its samples could."""
+        return columns.dosages is None or len(self.design.basis) > 1
 
     def _of_dosages(self, fit: Fit, dosages: np.ndarray, per_allele: np.ndarray) -> Estimates:
         """The fit's line is of A1, and changes by `per_allele`."""
@@ -194,42 +122,16 @@ def _class_estimates(sums: np.ndarray) -> tuple[Estimates, Estimates]:
     """Firth's estimates and those of one step, from [variant, copies, sums of `plain`]."""
     size, cases, expected, variance, logit, damping = classes = _Classes.of(sums)
     line, risk = _firth_lines(classes, np.arange(3.0)), (cases + 0.5) / (size + 1)
-    departure = (special.logit(risk) - logit) / damping @ _DEPARTURE
-    error = np.sqrt(1 / (_nonzero(size) * risk * (1 - risk) * damping) @ _DEPARTURE**2)
+    departure = (special.logit(risk) - logit) / damping @ DEPARTURE
+    error = np.sqrt(1 / (_nonzero(size) * risk * (1 - risk) * damping) @ DEPARTURE**2)
     copies = np.arange(3) - (variance @ np.arange(3) / variance.sum(axis=1))[:, None]
     information, excess = np.sum(variance * copies**2, axis=1), cases - expected
     crude = Estimates(
-        np.array([np.sum(excess * copies, axis=1) / information, excess / variance @ _DEPARTURE]),
-        np.array([information**-0.5, np.sqrt(1 / variance @ _DEPARTURE**2)]),
+        np.array([np.sum(excess * copies, axis=1) / information, excess / variance @ DEPARTURE]),
+        np.array([information**-0.5, np.sqrt(1 / variance @ DEPARTURE**2)]),
     )
     return Estimates(np.array([line[0], departure]), np.array([line[1], error])), crude
 
 
 def _nonzero(values: np.ndarray) -> np.ndarray:
     return np.maximum(values, 1e-9)
-
-
-def _is_large(
-    estimates: Estimates, deviate: np.ndarray, per_unit: np.ndarray | float = 1.0
-) -> np.ndarray:
-    line = (deviate**2 > _HIT) & (np.abs(estimates.beta[0] * per_unit) > _LARGE)
-    beta, se = estimates.beta[1:], estimates.se[1:]
-    return np.vstack([line, (beta**2 > _HIT * se**2) & (np.abs(beta) > _LARGE)])
-
-
-def statistics_of(fit: Fit, estimates: Estimates, deviate: np.ndarray) -> Statistics:
-    (beta, *departure), (se, *error) = estimates.beta, estimates.se
-    tested = np.where(np.isnan(se), np.nan, 1.0)
-    # The SE that gives the p-value back, as meta-analyses assume. Near zero that is no SE.
-    back = np.abs(beta) / np.maximum(np.abs(deviate), 1e-300)
-    return {
-        "BETA_LIN": beta,
-        "SE_LIN": np.where(
-            np.abs(deviate) > 2,
-            np.maximum(back, se / 4),
-            np.clip(back, se / _SE_RANGE, se * _SE_RANGE),
-        ),
-        "F_LIN": fit.components[0] ** 2 * tested,
-        "LOG_P_LIN": np.log(2) + special.log_ndtr(-np.abs(deviate)) * tested,
-        **dict(zip(("BETA_DOM", "SE_DOM"), (*departure, *error))),
-    }

@@ -210,7 +210,9 @@ def _precision(probit: Probit, mean: GrowingBasis) -> tuple[np.ndarray, list[str
     """Weights for a variance that differs from the probit's, and the terms that they follow."""
     squares = np.minimum((probit.residual / probit.sd) ** 2, _LARGEST_SQUARE)
     expected, spread = probit.laws.clipped_square(_LARGEST_SQUARE)
-    chosen = choose_variance_terms((squares - expected) / spread, mean)
+    chosen = choose_variance_terms(sizes := (squares - expected) / spread, mean)
+    if mean.modifier:
+        chosen.grow_by_modifier(sizes, with_products=False)
     terms, trust = chosen.basis, (expected / spread) ** 2
     log_variance, information = np.zeros(len(squares)), (terms * trust) @ terms.T
     for _ in range(_NEWTON_STEPS if len(terms) > 1 else 0):

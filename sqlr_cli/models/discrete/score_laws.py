@@ -3,17 +3,63 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from scipy import special
 
 from sqlr_cli.kernels.saddlepoint import BINS, score_tails
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 _LEAST_MOMENT = 1e-8
 _FACTOR_WIDTH = 0.25  # in logs
 _STRATA_POOLED = 3
 _PRIOR_SAMPLES = 20
 _FEW = 12
+
+
+class Laws(Protocol):
+    """Of a model's residuals. A score's tail is taken to rest on `most_events` at most."""
+
+    @property
+    def variances(self) -> np.ndarray: ...
+
+    @property
+    def samples_per_event(self) -> float:
+        """So many samples make a score as normal as one expected case of a rare disease does."""
+
+    @property
+    def most_events(self) -> float: ...
+
+    @property
+    def freedom(self) -> float:
+        """How far the residuals' sum of squares varies beside their sum: 1 if they are normal.
+
+        It is 0 for two outcomes. Otherwise a score over the observed SD has a shorter tail.
+        """
+
+    def corrected(
+        self, directions: np.ndarray, scores: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Scores along unit vectors, as normal deviates of their two-sided tails.
+
+        Also gives each saddlepoint, which is the likeliest coefficient of its vector.
+        """
+
+    def of_carriers(self, columns: csr_array, scores: np.ndarray) -> np.ndarray | None:
+        """The same deviates at the cost of the columns' entries, if these laws allow that."""
+
+
+def dense_entries(rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    """As the kernels take them: where each row starts, its samples if it lacks some, its values."""
+    return np.arange(len(rows) + 1) * rows.shape[1], np.empty(0, np.int64), rows.ravel()
+
+
+def sparse_entries(rows: csr_array) -> tuple[np.ndarray, ...]:
+    rows = rows.tocsr()
+    return rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(float)
 
 
 @dataclass(frozen=True)
@@ -27,6 +73,7 @@ class ScoreLaws:
     values: np.ndarray
     chances: np.ndarray
     outcomes: np.ndarray
+    most_events = np.inf
 
     @classmethod
     def of(
@@ -82,17 +129,12 @@ class ScoreLaws:
 
     @functools.cached_property
     def samples_per_event(self) -> float:
-        """So many samples make a score as normal as one expected case of a rare disease does."""
         sizes, variance, skew, fourth = self._cumulants
         shape = sizes @ np.maximum(skew, np.abs(fourth))
         return max(float(sizes.sum() * shape / (sizes @ variance) ** 2), 0.01)
 
     @functools.cached_property
     def freedom(self) -> float:
-        """How far the residuals' sum of squares varies beside their sum: 1 if they are normal.
-
-        It is 0 for two outcomes. Otherwise a score over the observed SD has a shorter tail.
-        """
         sizes, variance, skew, fourth = self._cumulants
         spare = sizes @ (fourth + 2 * variance**2 - skew) / (2 * sizes @ variance**2)
         return float(np.clip(spare, 0, 1))
@@ -104,30 +146,42 @@ class ScoreLaws:
         variance = np.sum(self.chances * squares**2, axis=1) - mean**2
         return mean[self.strata], np.sqrt(np.maximum(variance, 1))[self.strata]
 
-    def _within_reach(self, directions: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """Scores that rest on a few samples, no larger than under these laws' own values.
-
-        A stratum's law only nears each member's, and such a score could pass its end, where
-        the tail falls to nothing.
-        """
-        own = directions @ (self.values[self.strata, self.outcomes] / self._sd)
-        squares = directions * directions
-        is_of_few = np.einsum("ij,ij->i", squares, squares) > 1 / _FEW
-        most = np.where(is_of_few, np.maximum(np.abs(own), 1), np.inf)
-        return np.clip(scores, -most, most)
+    @functools.cached_property
+    def _residuals(self) -> np.ndarray:
+        return self.values[self.strata, self.outcomes]
 
     def corrected(
         self, directions: np.ndarray, scores: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Scores along unit vectors, as normal deviates of their two-sided tails.
-
-        Also gives each saddlepoint, which is the likeliest coefficient of its vector.
-        """
-        scores = self._within_reach(directions, scores)
-        cells, out = np.empty((len(self.values) * BINS, 3)), np.empty((3, len(scores)))
-        score_tails(
-            directions / self._sd, scores, self.strata, self.values, self.chances, cells, out
+        squares, rows = directions * directions, directions / self._sd
+        bearing = 1 / np.einsum("ij,ij->i", squares, squares)
+        return self._tails(
+            dense_entries(rows), _within_reach(scores, rows @ self._residuals, bearing)
         )
+
+    def of_carriers(self, columns: csr_array, scores: np.ndarray) -> np.ndarray:
+        second, fourth = columns.power(2) @ self.variances, columns.power(4) @ self.variances**2
+        own = columns @ self._residuals / np.sqrt(second)
+        return self._tails(sparse_entries(columns), _within_reach(scores, own, second**2 / fourth))[
+            0
+        ]
+
+    def _tails(
+        self, entries: tuple[np.ndarray, ...], scores: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        cells, out = np.empty((len(self.values) * BINS, 3)), np.empty((3, len(scores)))
+        laws = self.strata, self._cumulants[0], self.values, self.chances
+        score_tails(*entries, scores, *laws, cells, out)
         log_p = np.minimum(np.logaddexp(special.log_ndtr(-out[0]), special.log_ndtr(-out[1])), 0)
         signs = np.sign(scores)
         return -signs * special.ndtri_exp(log_p - np.log(2)), signs * out[2]
+
+
+def _within_reach(scores: np.ndarray, own: np.ndarray, bearing: np.ndarray) -> np.ndarray:
+    """Scores that rest on a few samples, no larger than their `own` under the laws' values.
+
+    A stratum's law only nears each member's, and such a score could pass its end, where the tail
+    falls to nothing.
+    """
+    most = np.where(bearing < _FEW, np.maximum(np.abs(own), 1), np.inf)
+    return np.clip(scores, -most, most)

@@ -10,16 +10,16 @@ import numpy as np
 
 from sqlr_cli.algebra.design import Fit
 from sqlr_cli.algebra.levels import Levels
-from sqlr_cli.models.discrete.score_laws import ScoreLaws
+from sqlr_cli.models.discrete.score_laws import Laws
 
 _TAIL_FROM = 5.0  # the least squared score that is corrected
 _TOLERATED_ERROR = 0.02  # as a share of log p
 
 
-def is_far(squares: np.ndarray, events: np.ndarray) -> np.ndarray:
+def is_far(squares: np.ndarray, events: np.ndarray, least: float = _TAIL_FROM) -> np.ndarray:
     """Whether the normal tail errs, by the first terms of its Edgeworth series."""
     error = squares**2 / 24 + squares**3 / 72
-    return (squares > _TAIL_FROM) & (error > _TOLERATED_ERROR * squares / 2 * events)
+    return (squares > least) & (error > _TOLERATED_ERROR * squares / 2 * events)
 
 
 def has_far_level(fit: Fit, events: np.ndarray) -> np.ndarray:
@@ -29,7 +29,7 @@ def has_far_level(fit: Fit, events: np.ndarray) -> np.ndarray:
     return (is_far(np.maximum(squares, excess), events) & (fit.pivots > 0)).any(axis=0)
 
 
-def _corrected_squares(laws: ScoreLaws, frame: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _corrected_squares(laws: Laws, frame: np.ndarray, scores: np.ndarray) -> np.ndarray:
     far = (scores**2 > _TAIL_FROM) & frame.any(axis=1)
     squares = scores**2
     squares[far] = laws.corrected(frame[far], scores[far])[0] ** 2
@@ -46,9 +46,7 @@ def _with_totals(scores: np.ndarray, ends: Sequence[int], totals: np.ndarray) ->
     return scaled
 
 
-def by_level(
-    laws: ScoreLaws, frame: np.ndarray, scores: np.ndarray, ends: Sequence[int]
-) -> np.ndarray:
+def by_level(laws: Laws, frame: np.ndarray, scores: np.ndarray, ends: Sequence[int]) -> np.ndarray:
     """Each level is corrected along the direction in which its scores point."""
     within = scores * (np.arange(len(scores)) < np.array(ends)[:, None])
     lengths = np.linalg.norm(within, axis=1)
@@ -58,7 +56,7 @@ def by_level(
     )
 
 
-def curves(laws: ScoreLaws, frame: np.ndarray, scores: np.ndarray, levels: Levels) -> np.ndarray:
+def curves(laws: Laws, frame: np.ndarray, scores: np.ndarray, levels: Levels) -> np.ndarray:
     """The same for the levels above the line."""
     lines = levels.lines
     if lines == len(scores):
@@ -68,7 +66,7 @@ def curves(laws: ScoreLaws, frame: np.ndarray, scores: np.ndarray, levels: Level
 
 
 def by_genotype(
-    laws: ScoreLaws, frame: np.ndarray, scores: np.ndarray, homozygous: np.ndarray
+    laws: Laws, frame: np.ndarray, scores: np.ndarray, homozygous: np.ndarray
 ) -> np.ndarray:
     """Homozygotes and other carriers are different people, so their scores are corrected apart."""
     line = total = _corrected_squares(laws, frame[:1], scores[:1])[0]

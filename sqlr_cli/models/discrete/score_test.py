@@ -5,7 +5,7 @@ few events bear on a score its tail is not normal, and `score_tails.py` corrects
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -17,17 +17,23 @@ from sqlr_cli.algebra.levels import (
     GENOTYPE,
     Levels,
     best_level,
+    deviates,
+    less_curved,
     log_p_curved,
 )
 from sqlr_cli.algebra.sieves import Columns
 from sqlr_cli.models.continuous.curvature import fitted_lines
 from sqlr_cli.models.continuous.spread import OwnScale
 from sqlr_cli.models.discrete import score_tails
-from sqlr_cli.models.discrete.score_laws import ScoreLaws
+from sqlr_cli.models.discrete.score_laws import Laws
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _MIN_EVENTS = 0.5  # that a curve needs to expect
 _IN_REACH = np.log(1e5)  # or else it needs so many samples that it could reach this -log p
 _NOTABLE = np.log(0.05)  # a larger p-value keeps its normal tail
+_SKEWED = 2.0  # the least squared score that is corrected, where many will be added up
 _STRONG = 0.05  # the noncentrality that the link can lend to a curve
 _STEP = 5.9  # in log odds: one allele takes the risk from under 5% to over 95%
 
@@ -38,7 +44,7 @@ class ScoreModel(Protocol):
         """Least squares whose components are the standardised efficient scores."""
 
     @property
-    def laws(self) -> ScoreLaws: ...
+    def laws(self) -> Laws: ...
 
     def with_line(self, used: np.ndarray, line: np.ndarray) -> tuple[ScoreModel, float]:
         """The model of the `used` samples with one more term, and its slope in log odds."""
@@ -71,6 +77,21 @@ class ScoreTest:
                 curved.table[:, [row]] = beside.table
         return scored, curved
 
+    @property
+    def samples_per_event(self) -> float:
+        return self.model.laws.samples_per_event
+
+    def from_carriers(self, columns: csr_array, fit: Fit) -> np.ndarray:
+        laws, design = self.model.laws, self.design
+        scores = deviates(_as_chi_square(fit, laws))[0]
+        rows = np.flatnonzero(score_tails.is_far(scores**2, column_events(laws, columns), _SKEWED))
+        if (corrected := laws.of_carriers(columns[rows], scores[rows])) is not None:
+            scores[rows] = corrected
+        for row in rows.tolist() if corrected is None else ():
+            frame = frame_of(design.basis, design.weigh(columns[[row]].toarray()))
+            scores[[row]] = laws.corrected(frame, scores[[row]])[0]
+        return scores
+
     def likelihood_ratio(self, fit: Fit, n: np.ndarray, share: np.ndarray) -> np.ndarray:
         return share * (fit.residual_ss + np.sum(fit.components**2, axis=0))
 
@@ -95,8 +116,7 @@ class ScoreTest:
         fit = _as_chi_square(_corrected_fits(model, among, levels)[1], model.laws)
         if self.own is None:
             return fit
-        own = self.own.fit(columns, levels.lines)
-        return own if log_p_curved(own, levels) > log_p_curved(fit, levels) else fit
+        return less_curved(self.own.fit(columns, levels.lines), fit, levels)
 
 
 def _corrected_fits(model: ScoreModel, columns: Columns, levels: Levels) -> tuple[Fit, Fit]:
@@ -139,21 +159,27 @@ def _homozygous(dosages: np.ndarray) -> np.ndarray:
     return np.nan_to_num(np.maximum(minor - 1, 0))
 
 
-def genotype_events(laws: ScoreLaws, fit: Fit, unit: np.ndarray) -> np.ndarray:
+def genotype_events(laws: Laws, fit: Fit, unit: np.ndarray) -> np.ndarray:
     """For each column, about how many events bear on its score: cases, if they are few."""
-    squares = (fit.pivots * [unit, np.full(len(unit), 0.5)]) ** 2
-    return squares / (laws.variances.mean() * laws.samples_per_event)
+    squares = fit.pivots**2
+    squares[0] *= unit**2
+    squares[1] /= 4
+    return _events(laws, squares)
 
 
-def column_events(laws: ScoreLaws, columns: np.ndarray) -> np.ndarray:
+def column_events(laws: Laws, columns: np.ndarray | csr_array) -> np.ndarray:
     """The same for any columns."""
     squares = columns**2
     second, fourth = (power @ laws.variances for power in (squares, squares**2))
+    return _events(laws, (second**2 / np.maximum(fourth, 1e-300)).T)
+
+
+def _events(laws: Laws, information: np.ndarray) -> np.ndarray:
     per_event = laws.variances.mean() * laws.samples_per_event
-    return (second**2 / np.maximum(fourth, 1e-300)).T / per_event
+    return np.minimum(information / per_event, laws.most_events)
 
 
-def _reaches(laws: ScoreLaws, events: np.ndarray) -> np.ndarray:
+def _reaches(laws: Laws, events: np.ndarray) -> np.ndarray:
     """Whether a class could give a small p-value. This must not look at the trait in it."""
     surprise = laws.samples_per_event * np.log(max(laws.samples_per_event, 1))
     return (events >= _MIN_EVENTS) | (events * surprise >= _IN_REACH)
@@ -162,13 +188,11 @@ def _reaches(laws: ScoreLaws, events: np.ndarray) -> np.ndarray:
 def _supported(fit: Fit, supported: np.ndarray) -> Fit:
     """Without the later columns that are not supported, or that pass half of the df."""
     supported = supported & (2 * np.cumsum(fit.pivots > 0, axis=0) <= fit.nu)
-    kept = Fit(fit.table.copy())
-    for part in (kept.pivots, kept.components):
-        part[1:] *= supported[1:]
-    return kept
+    supported[0] = True
+    return fit.keeping(supported)
 
 
-def _as_chi_square(fit: Fit, laws: ScoreLaws) -> Fit:
+def _as_chi_square(fit: Fit, laws: Laws) -> Fit:
     """With the df under which a level's Beta law is that of its scores' squares."""
     testable = (fit.nu >= 2) & (fit.residual_ss + np.sum(fit.components**2, axis=0) > 0)
     nu = np.minimum(fit.nu / max(laws.freedom, 1 / CHI_SQUARE_NU), CHI_SQUARE_NU)

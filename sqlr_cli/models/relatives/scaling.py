@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from sqlr_cli.algebra.design import Design, Fit
 from sqlr_cli.algebra.genotype_sieve import Statistics, Summed
-from sqlr_cli.algebra.levels import Levels
+from sqlr_cli.algebra.levels import Levels, as_fit
 from sqlr_cli.algebra.sieves import Columns
 from sqlr_cli.models.null_model import LinearTest, SieveTest
 
@@ -49,6 +49,21 @@ class ScaledSieveTest:
         scored, curved = (_scaled(fit, self.factors.of(fit, levels.lines, columns)) for fit in fits)
         return scored, curved
 
+    @property
+    def samples_per_event(self) -> float:
+        return self.test.samples_per_event
+
+    def from_carriers(self, columns: sparse.csr_array, fit: Fit) -> np.ndarray:
+        deviates, factors = self.test.from_carriers(columns, fit), np.empty(columns.shape[0])
+        own = as_fit(deviates[None])
+        is_dense = self.factors.need_columns(own.reordered([0, 0]))[0]
+        if not is_dense.all():
+            factors[:] = self.factors.of(own, 1, None)[0]
+        for row in np.flatnonzero(is_dense).tolist():
+            column = Columns.whole(columns[[row]].toarray()[None])
+            factors[row] = self.factors.of(own.take([row]), 1, column)[0, 0]
+        return deviates / np.sqrt(factors)
+
     def likelihood_ratio(self, fit: Fit, n: np.ndarray, share: np.ndarray) -> np.ndarray:
         return self.test.likelihood_ratio(fit, n, share)
 
@@ -82,6 +97,10 @@ class ScaledLinearTest:
     def fit_lines(self, lines: Columns) -> Fit:
         fit = self.test.fit_lines(lines)
         return _scaled(fit, self.factors.of(fit, fit.size, lines))
+
+    def second_slope(self, fit: Fit, columns: Columns | None) -> tuple[np.ndarray, np.ndarray]:
+        beta, se = self.test.second_slope(fit, columns)
+        return beta, se * np.sqrt(self.factors.of(fit, 1, columns)[1])
 
     def _scaled(self, statistics: Statistics, factors: np.ndarray) -> Statistics:
         line, curve = np.sqrt(factors[[0, -1]])

@@ -133,7 +133,7 @@ class _Factors:
 
     def need_columns(self, fit: Fit) -> np.ndarray:
         weight = 1 if self._design.weight is None else np.mean(self._design.weight**2)
-        carriers = (fit.pivots * [[1], [0.5]]) ** 2 / weight
+        carriers = (fit.pivots[:2] * [[1], [0.5]]) ** 2 / weight
         return self._are_notable(fit, 1) & (carriers < _FEW_CARRIERS)
 
 
