@@ -55,7 +55,7 @@ def scan(traits, covariates=None, *, calls=None, dosages=None, values=None, run=
         if calls is not None:
             layout = options.pop("chromosomes", None), options.pop("sex", None)
             options["bfile"] = write_bed(f"{folder}/calls", np.atleast_2d(calls), *layout)
-        else:
+        elif "pfile" not in options:
             rows = np.atleast_2d(values if dosages is None else dosages)
             frame = pd.DataFrame(rows, [f"v{i}" for i in range(len(rows))], ids(rows.shape[1]))
             options |= {"expr": frame} if dosages is None else {"genotypes": frame.T}

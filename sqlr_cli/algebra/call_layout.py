@@ -1,5 +1,6 @@
 """The samples used among the bits of packed calls, and the counts of their genotypes."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +44,12 @@ class CallLayout:
         rows[samples] = np.arange(self.n)
         self.row_of_bit = rows.reshape(-1, TILE)[:, WOVEN_ORDER].ravel()
         self.used = np.packbits(self.row_of_bit >= 0, bitorder="little").view(np.uint64)
+
+    @functools.cached_property
+    def bit_of_row(self) -> np.ndarray:
+        bits = np.empty(self.n + 1, np.int32)
+        bits[self.row_of_bit] = np.arange(len(self.row_of_bit))
+        return bits[:-1]
 
     def row_space(self) -> np.ndarray:
         """Work space for one variant's calls, in whole tiles."""

@@ -9,6 +9,7 @@ from collections.abc import Container, Iterable
 import numpy as np
 
 from sqlr_cli.algebra.call_layout import CallLayout, Counts
+from sqlr_cli.algebra.carriers import Carriers
 from sqlr_cli.algebra.design import Missing
 from sqlr_cli.kernels import class_sums
 from sqlr_cli.kernels.bits import SPARE_PLACES
@@ -38,11 +39,23 @@ class CallSums:
     ) -> tuple[np.ndarray, Missing]:
         """The sums as [variant, class, column]."""
         sums, missing = self._sum_lanes(calls, counts, a1_is_major)
+        return self._as_columns(sums), Missing(missing, self._layout.row_of_bit)
+
+    def of_carriers(self, carriers: Carriers) -> np.ndarray:
+        """The same. Dosages have three more kinds: the classes' squares, around their product."""
+        from sqlr_cli.kernels.entries import sum_entries
+
+        kinds, lanes = 2 if carriers.are_calls else 5, len(self._groups) * SUM_LANES + 1
+        sums, bits = np.zeros((len(carriers), kinds, lanes)), self._layout.bit_of_row
+        sum_entries(carriers.starts, bits[carriers.samples], carriers.copies, self._groups, sums)
+        return self._as_columns(sums)
+
+    def _as_columns(self, sums: np.ndarray) -> np.ndarray:
         columns = sums.take(self._lanes[0], axis=2)
         columns *= self._steps[0]
         fine = np.flatnonzero(self._steps[1])
         columns[:, :, fine] += sums.take(self._lanes[1, fine], axis=2) * self._steps[1, fine]
-        return columns, Missing(missing, self._layout.row_of_bit)
+        return columns
 
     def _sum_lanes(
         self, calls: np.ndarray, counts: Counts, a1_is_major: np.ndarray

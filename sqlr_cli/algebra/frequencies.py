@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqlr_cli.algebra.call_layout import Counts
+from sqlr_cli.algebra.carriers import Carriers, Values
 from sqlr_cli.algebra.filtering import passing_rows
 from sqlr_cli.algebra.view import SampleView
 from sqlr_cli.kernels.dense import dosage_moments
@@ -31,8 +32,10 @@ class Tally:
     counts: Counts | None = None
 
     @classmethod
-    def of_genotypes(cls, genotypes: np.ndarray, view: SampleView) -> Tally:
+    def of_genotypes(cls, genotypes: Values, view: SampleView) -> Tally:
         """Of genotypes that the view has narrowed."""
+        if isinstance(genotypes, Carriers):
+            return cls._of_carriers(genotypes)
         if genotypes.dtype != np.uint8:
             return cls._of_dosages(genotypes)
         counts = view.layout.count(genotypes)
@@ -49,6 +52,13 @@ class Tally:
         n, total, squares, hom = moments = np.empty((4, len(dosages)))
         dosage_moments(dosages, moments)
         return cls(dosages.shape[1], n, total, squares, hom)
+
+    @classmethod
+    def _of_carriers(cls, carriers: Carriers) -> Tally:
+        n, total, squares, hom = moments = carriers.moments()
+        of_other = [2 * n - total, 4 * n - 4 * total + squares, n - total + hom]
+        total, squares, hom = np.where(carriers.is_flipped, of_other, moments[1:])
+        return cls(carriers.width, n, total, None if carriers.are_calls else squares, hom)
 
     def take(self, rows: np.ndarray) -> Tally:
         counts = self.counts and self.counts.take(rows)

@@ -14,6 +14,7 @@ import numpy as np
 
 from sqlr_cli.algebra.call_layout import CallLayout, Counts
 from sqlr_cli.algebra.call_sums import CallSums
+from sqlr_cli.algebra.carriers import Carriers, Values
 from sqlr_cli.algebra.design import Design, Fit, Missing, fit_products, padded
 from sqlr_cli.algebra.frequencies import Tally
 from sqlr_cli.algebra.sieves import has_three_classes
@@ -201,24 +202,33 @@ class GenotypeSieve:
         weights = [[index(design, design.weigh(f * g)) for g in factors] for f in factors]
         return _CrossedPlace(design, kinds, np.array(columns)[own], np.array(weights)[own][:, own])
 
-    def __call__(self, genotypes: np.ndarray, tally: Tally) -> BatchSums:
-        products = (
-            self._of_dosages(genotypes, tally)
-            if tally.counts is None
-            else self._of_calls(genotypes, tally.counts, tally.a1_is_major)
-        )
-        unit = np.where(tally.a1_is_major, -1.0, 1.0) * products.has_minor
-        return BatchSums(products, unit, self._places)
+    def __call__(self, genotypes: Values, tally: Tally) -> BatchSums:
+        flips = tally.a1_is_major
+        if isinstance(genotypes, Carriers):
+            products, flips = self._of_carriers(genotypes), genotypes.is_flipped
+        elif tally.counts is None:
+            products = self._of_dosages(genotypes, tally)
+        else:
+            products = self._of_calls(genotypes, tally.counts, flips)
+        return BatchSums(products, np.where(flips, -1.0, 1.0) * products.has_minor, self._places)
 
     def _of_calls(self, calls: np.ndarray, counts: Counts, a1_is_major: np.ndarray) -> _Products:
         sums, missing = self._call_sums(calls, counts, a1_is_major)
-        het, hom = sums[:, :, len(self._columns) :].T.swapaxes(0, 1)
-        three_classes = (counts.het > 0) & (counts.minor_hom > 0)
-        squares = np.stack([het + 4 * hom, -4 * hom, -4 * hom, 4 * hom * three_classes], axis=-1)
+        return self._of_classes(sums, missing, (counts.het > 0) & (counts.minor_hom > 0))
+
+    def _of_carriers(self, carriers: Carriers) -> _Products:
+        sums = self._call_sums.of_carriers(carriers)
+        return self._of_classes(sums, carriers.missing(), carriers.has_three_classes())
+
+    def _of_classes(self, sums: np.ndarray, missing: Missing, can_bend: np.ndarray) -> _Products:
+        weights = sums[:, :, len(self._columns) :].T.swapaxes(0, 1)
+        het, both, hom = (weights[0], 0, weights[1]) if len(weights) == 2 else weights[2:]
+        lines, mixed = het + 4 * (both + hom), -2 * both - 4 * hom
+        squares = np.stack([lines, mixed, mixed, 4 * hom * can_bend], axis=-1)
         sums[:, 1] *= -2
         sums[:, 0] -= sums[:, 1]
         squares = squares.reshape(*het.shape, 2, 2)
-        return _Products(sums, squares, missing, counts.carriers > 0, _FIXED_POINT_SHARE)
+        return _Products(sums[:, :2], squares, missing, lines[0] > 0, _FIXED_POINT_SHARE)
 
     @functools.cached_property
     def _matrices(self) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,7 @@ _LATTICE = (1, 374, 220, 421, 149)  # a rank-1 lattice: a coordinate for each ra
 _GRID = -((1 / np.linspace(0.0372, 1, 41) - 1) ** 2)
 _FAR = -1e5  # rho has crept up to 1 by here
 _FEW_DF = 8
+_TINY = -30.0  # a log p, below which the Cauchy tail is its reciprocal
 _NEARLY_ONE = -0.02  # above this log P, the quadrature's error may exceed a step of the grid
 
 HALF_INTERVAL = 1.96  # of 95%, in standard errors
@@ -96,6 +97,27 @@ def rho(t: np.ndarray, dfs: tuple[int, ...], weights: tuple[float, ...], nu: flo
 def _ratios(smaller_df: int, df: int, level: int) -> np.ndarray:
     points = (np.arange(_NODES) * _LATTICE[level - 1] % _NODES + 0.5) / _NODES
     return special.betaincinv(smaller_df / 2, (df - smaller_df) / 2, points)
+
+
+def log_p_of(deviates: np.ndarray) -> np.ndarray:
+    """Two-sided."""
+    return np.log(2) + special.log_ndtr(-np.abs(deviates))
+
+
+def deviate_of(log_p: np.ndarray) -> np.ndarray:
+    return -special.ndtri_exp(log_p - np.log(2))
+
+
+def cauchy_combined(log_p: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of each column's tests, but for NaNs. Its tail holds however they depend on each other."""
+    shares = weights[:, None] * ~np.isnan(log_p)
+    shares = shares / np.where(shares.any(axis=0), shares.sum(axis=0), np.nan)
+    log_p = np.nan_to_num(log_p)
+    least = log_p.min(axis=0)
+    cotangents = 1 / np.tan(np.pi * np.exp(np.clip(log_p, _TINY, np.log(0.99))))
+    combined = np.log(np.arctan2(1, np.sum(shares * cotangents, axis=0)) / np.pi)
+    far = least - np.log(np.sum(shares * np.exp(least - log_p), axis=0))
+    return np.where(least < _TINY, far, combined)
 
 
 def inflation(log_p: np.ndarray) -> float:

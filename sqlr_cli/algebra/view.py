@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqlr_cli.algebra.call_layout import CallLayout
+from sqlr_cli.algebra.carriers import Carriers, Values
 from sqlr_cli.kernels.calls import packed_width, take_samples, unpack
 
 _NARROW_BELOW = 0.25  # the share of samples at which packing them anew costs what it saves
@@ -65,21 +66,35 @@ class SampleView:
             return CallLayout(np.arange(len(self)), len(self))
         return CallLayout(self.samples, self.width)
 
-    def narrow(self, values: np.ndarray) -> np.ndarray:
-        """Floats of these samples alone. Calls keep the others too, unless those are most."""
+    @functools.cached_property
+    def _places(self) -> np.ndarray:
+        places = np.full(self.width, -1, np.int32)
+        places[self.samples] = np.arange(len(self))
+        return places
+
+    def among(self, carriers: Carriers) -> Carriers:
+        return carriers if carriers.width == len(self) else carriers.among(self._places, len(self))
+
+    def narrow(self, values: Values) -> Values:
+        """Of these samples alone. Packed calls keep the others too, unless those are most."""
+        return self.among(values) if isinstance(values, Carriers) else self.narrow_array(values)
+
+    def narrow_array(self, values: np.ndarray) -> np.ndarray:
         if values.dtype != np.uint8:
             return values if values.shape[1] == len(self) else values.take(self.samples, axis=1)
         if self._is_narrow and values.shape[1] > packed_width(len(self)):
             return take_samples(values, self.samples)
         return values
 
-    def dense(self, values: np.ndarray) -> np.ndarray:
-        """Floats for these samples' rows, from floats or from packed calls."""
-        values = self._floats(values)
-        return values if self.rows is None else values.take(self.rows, axis=1)
+    def dense(self, values: Values) -> np.ndarray:
+        """Floats for these samples' rows, from any values."""
+        floats = (
+            self.among(values).dosages() if isinstance(values, Carriers) else self._floats(values)
+        )
+        return floats if self.rows is None else floats.take(self.rows, axis=1)
 
     def _floats(self, values: np.ndarray) -> np.ndarray:
-        values = self.narrow(values)
+        values = self.narrow_array(values)
         if values.dtype != np.uint8:
             return values
         if self._is_narrow or len(self) == self.width:

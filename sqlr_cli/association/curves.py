@@ -36,12 +36,12 @@ def describe_shape(
     """
     observed = ~np.isnan(values)
     true_x = values[observed].astype(float)
-    cell, group, x = (_by_genotype if is_genotype else _by_bin)(true_x, min_group)
+    cell, group, x = shown_groups(true_x, is_genotype, min_group)
     centres, others = _centres(cell, x, min_group)
     shown_x = centres[cell]
     if others < min_group:  # the line less the means would be the trait of these few
         x = shown_x
-    slope, y = _adjusted(basis, residual, observed, x)
+    slope, y = adjusted_trait(basis, residual, observed, x)
     # Against another hit's, the exact spread would tell of a few who lack this feature.
     digits = 2 if 0 < len(values) - len(x) < min_group else 17
     groups = _groups(group, shown_x, y, min_group, digits)
@@ -74,6 +74,13 @@ def describe_levels(
     ]
     shape: Shape = {"line": {"slope": 0, "intercept": 0}, "groups": groups}
     return shape | ({"pooled": pooled} if (pooled := int(np.sum(cell != codes))) else {})
+
+
+def shown_groups(
+    x: np.ndarray, is_genotype: bool, min_group: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each sample's cell, group and value."""
+    return (_by_genotype if is_genotype else _by_bin)(x.astype(float), min_group)
 
 
 def _copies(dosages: np.ndarray) -> np.ndarray:
@@ -134,7 +141,7 @@ def _centres(cell: np.ndarray, x: np.ndarray, min_group: int) -> tuple[np.ndarra
     return centres * (len(x) >= min_group), others
 
 
-def _adjusted(
+def adjusted_trait(
     basis: np.ndarray, residual: np.ndarray, observed: np.ndarray, x: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The slope; and the trait less its mean and the covariates' part, as estimated beside it."""

@@ -80,7 +80,7 @@ def test_observed(model: TraitModel, observed: Observed, summed: Summed | None) 
         statistics |= {"N_HET": np.rint(tally.het), "N_HOM": np.rint(tally.hom)}
         statistics["EAF"] = tally.frequency
     else:
-        statistics = model.scanner.test_values(observed.values)
+        statistics = model.scanner.test_values(np.asarray(observed.values))
     if model.view.rows is not None:  # like the other counts, it is of samples
         statistics["N"] = observed.tally.n
     if model.diploid:

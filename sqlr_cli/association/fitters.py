@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
+from sqlr_cli.algebra.basis import project_off
 from sqlr_cli.algebra.design import Design
 from sqlr_cli.algebra.growth import GrowingBasis
 from sqlr_cli.algebra.status import Status
@@ -17,6 +18,7 @@ from sqlr_cli.association.adjustments.base import MAIN, SHALLOW, Adjustment
 from sqlr_cli.association.curves import Shape, describe_shape
 from sqlr_cli.association.interaction import InteractionScanner
 from sqlr_cli.association.scanner import Scanner
+from sqlr_cli.association.subgroups import effects_by_group, survival_by_group
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.cohort.contexts import Context, context_for
 from sqlr_cli.messages.errors import Determined
@@ -49,10 +51,23 @@ class TraitModel:
         positions = self.cohort.positions
         return {n: SampleView.of_rows(positions[m], self.view.width) for n, m in marks.items()}
 
+    @functools.cached_property
+    def _adjusted(self) -> tuple[np.ndarray, np.ndarray]:
+        """As the cohort's, but that a time to an event is shown by the events beyond those due."""
+        if self.cohort.trait.follow_up is None or self.scanner is None:
+            return self.cohort.adjusted
+        basis, design = self.cohort.basis, self.scanner.model.sqlr.design
+        return basis, project_off(basis, design.unweigh(design.residual))
+
     def shape(self, values: np.ndarray, df: int, is_genotype: bool) -> Shape:
-        return describe_shape(
-            *self.cohort.adjusted, values, df, is_genotype, self.cohort.least_group
-        )
+        trait, least = self.cohort.trait, self.cohort.least_group
+        shape = describe_shape(*self._adjusted, values, df, is_genotype, least)
+        if modifier := self.cohort.modifier:
+            shape |= effects_by_group(self._adjusted, values, is_genotype, modifier, least)
+        if trait.follow_up is not None:
+            shape |= survival_by_group(trait.values, trait.follow_up, values, is_genotype, least)
+            shape.pop("spread", None)
+        return shape
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.algebra.basis import standardise, with_means
+from sqlr_cli.algebra.carriers import Carriers
 from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.algebra.view import SampleView
 from sqlr_cli.cohort.study import Study
@@ -121,11 +122,16 @@ class _Heterozygosity:
 
 
 def _by_sample(batch: Batch, n: int) -> np.ndarray:
+    if isinstance(listed := batch.values, Carriers):
+        heterozygous = 1 - np.abs(listed.copies - 1)
+        parts = np.nan_to_num(heterozygous), np.isnan(heterozygous)
+        heterozygous, missing = (np.bincount(listed.samples, part, n) for part in parts)
+        return np.array([heterozygous, len(batch) - missing])
     if batch.encoding is Encoding.DOSAGES:
-        heterozygous = 1 - np.abs(batch.values - 1)
+        heterozygous = 1 - np.abs(batch.array - 1)
         return np.array([np.nansum(heterozygous, 0, float), np.sum(~np.isnan(heterozygous), 0)])
-    counts = np.zeros((2, 4, batch.values.shape[1]), np.uint16)  # a batch is shorter than 2^16
-    count_by_sample(np.ascontiguousarray(batch.values), counts)
+    counts = np.zeros((2, 4, batch.array.shape[1]), np.uint16)  # a batch is shorter than 2^16
+    count_by_sample(np.ascontiguousarray(batch.array), counts)
     heterozygous, missing = counts.swapaxes(1, 2).reshape(2, -1)[:, :n]
     return np.array([heterozygous, len(batch) - missing], float)
 

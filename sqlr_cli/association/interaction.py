@@ -6,6 +6,7 @@ import functools
 import numpy as np
 
 from sqlr_cli.algebra.basis import frame_of
+from sqlr_cli.algebra.carriers import Values
 from sqlr_cli.algebra.design import Fit, fit_columns
 from sqlr_cli.algebra.frequencies import Tally
 from sqlr_cli.algebra.genotype_sieve import Crossing, Statistics, Summands, Summed
@@ -45,7 +46,7 @@ class InteractionScanner(Scanner):
         return np.array([modifier.factors[0], modifier.straight[0] * modifier.has_slope])
 
     def test_genotypes(
-        self, genotypes: np.ndarray, tally: Tally | None = None, summed: Summed | None = None
+        self, genotypes: Values, tally: Tally | None = None, summed: Summed | None = None
     ) -> Statistics:
         if not self.sums_genotypes:
             crossed = self._from_values(genotypes, self.dosage_sieve)
@@ -73,7 +74,7 @@ class InteractionScanner(Scanner):
         small = _AMONG_RELATIVES if self.model.summary.line_factor else _SMALL
         return log_p < np.where(is_clear, _DOUBTFUL, small)
 
-    def _from_values(self, values: np.ndarray, sieve: Sieve) -> Statistics:
+    def _from_values(self, values: Values, sieve: Sieve) -> Statistics:
         parts = [self._of_part(part, sieve) for part in self._parts(values, sieve)]
         tables = zip(
             *((scored.table, curved.table, n, unit) for scored, curved, n, unit, _ in parts)

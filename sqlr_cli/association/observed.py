@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sqlr_cli.algebra.carriers import Values
 from sqlr_cli.algebra.frequencies import Quality, Tally, Thresholds
 from sqlr_cli.algebra.view import SampleView
 from sqlr_cli.options.inputs import Filters
@@ -21,7 +22,7 @@ class Observed:
     """`values` are the batch's, as the view has narrowed them."""
 
     batch: Batch
-    values: np.ndarray
+    values: Values
     tally: Tally
 
     def count_among(self, some: SampleView) -> np.ndarray:
@@ -48,7 +49,7 @@ def _quality(batch: Batch, view: SampleView, tally: Tally) -> Quality:
     return Quality.of(tally, haploid, ploidy)
 
 
-def _tally(batch: Batch, values: np.ndarray, view: SampleView) -> Tally:
+def _tally(batch: Batch, values: Values, view: SampleView) -> Tally:
     if batch.encoding is Encoding.VALUES:
-        return Tally.of_values(values)
+        return Tally.of_values(np.asarray(values))
     return Tally.of_genotypes(values, view)

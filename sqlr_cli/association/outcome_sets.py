@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from sqlr_cli.algebra.basis import project_off, standardise, with_means
+from sqlr_cli.algebra.laws import cauchy_combined
 from sqlr_cli.algebra.status import Status
 from sqlr_cli.association.adjustments.base import MAIN
 from sqlr_cli.association.observed import observe
@@ -19,7 +19,6 @@ from sqlr_cli.readers.source import ROW
 from sqlr_cli.results.store import KEY, sort_key
 
 _COMBINED = ("LOG_P", "LOG_P_NONLIN", "LOG_P_LIN")
-_TINY = -30.0  # a log p, below which the Cauchy tail is its reciprocal
 
 
 @dataclass(frozen=True)
@@ -76,14 +75,8 @@ def _in_common(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
 
 
 def _combined(members: np.ndarray, common: float) -> float:
-    """Logs of p-values, by the Cauchy combination, whose tail holds however they depend."""
-    members = members[~np.isnan(members)]
-    log_p, weights = np.r_[members, common], np.r_[np.ones(len(members)), len(members)]
-    if not len(members):
+    """Logs of p-values."""
+    if not len(members := members[~np.isnan(members)]):
         return np.nan
-    known = ~np.isnan(log_p)
-    log_p, weights = log_p[known], weights[known] / weights[known].sum()
-    if log_p.min() < _TINY:
-        return float(-special.logsumexp(-log_p, b=weights))
-    total = weights @ (1 / np.tan(np.pi * np.minimum(np.exp(log_p), 0.99)))
-    return float(np.log(np.arctan2(1, total) / np.pi))
+    weights = np.r_[np.ones(len(members)), len(members)]
+    return float(cauchy_combined(np.r_[members, common][:, None], weights)[0])

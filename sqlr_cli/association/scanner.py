@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sqlr_cli.algebra.carriers import Values
 from sqlr_cli.algebra.design import Fit
 from sqlr_cli.algebra.frequencies import Tally
 from sqlr_cli.algebra.genotype_sieve import GenotypeSieve, Statistics, Summands, Summed
@@ -83,14 +84,14 @@ class Scanner:
         return GenotypeSieve({0: self.summands}, self.view.layout)
 
     def _summed(
-        self, genotypes: np.ndarray, tally: Tally | None, summed: Summed | None
-    ) -> tuple[np.ndarray, Tally, Summed]:
+        self, genotypes: Values, tally: Tally | None, summed: Summed | None
+    ) -> tuple[Values, Tally, Summed]:
         genotypes = self.view.narrow(genotypes)
         tally = tally or Tally.of_genotypes(genotypes, self.view)
         return genotypes, tally, summed or self._own_sieve(genotypes, tally).of(0)
 
     def test_genotypes(
-        self, genotypes: np.ndarray, tally: Tally | None = None, summed: Summed | None = None
+        self, genotypes: Values, tally: Tally | None = None, summed: Summed | None = None
     ) -> Statistics:
         """Test packed calls or float32 dosages, with their tally and sums if those are known."""
         if not self.sums_genotypes or len(genotypes) <= self.by_columns:
@@ -112,11 +113,11 @@ class Scanner:
         results["STATUS"][infinite] = Status.not_finite
         return results
 
-    def _test_dense(self, values: np.ndarray, sieve: Sieve) -> Statistics:
+    def _test_dense(self, values: Values, sieve: Sieve) -> Statistics:
         parts = [self._fit_dense(part, sieve) for part in self._parts(values, sieve)]
         return self._tests(_Estimates.joined(parts), sieve.levels)
 
-    def _parts(self, values: np.ndarray, sieve: Sieve) -> Iterator[np.ndarray]:
+    def _parts(self, values: Values, sieve: Sieve) -> Iterator[np.ndarray]:
         whitening = self.model.linear.design.whitening
         least = whitening.least_rows if whitening else _MIN_DENSE_COLUMNS
         size = max(1, max(least, _DENSE_CELLS // len(self.view)) // sieve.levels.ends[-1])

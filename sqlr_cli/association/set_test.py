@@ -29,7 +29,8 @@ from sqlr_cli.results.store import KEY, sort_key
 MAX_SET_VALUES = 200_000_000  # features x samples
 MAX_SET_SIZE = 10_000
 _VALUES_PER_TASK = 1 << 25
-_MIN_TASKS = 16
+_MIN_TASKS, _MOST_PER_TASK = 16, 1 << 16
+_CALLS_PER_VALUE = 16
 
 
 @dataclass(frozen=True)
@@ -58,30 +59,33 @@ class SetBlock:
         yield SetBatch(self.labels, self.members, list(self.features.read(lost)))
 
 
-def set_blocks(study: Study, sets: Sets, lookup: Lookup, by_chromosome: bool) -> list[SetBlock]:
+def set_blocks(
+    study: Study, sets: Sets, lookup: Lookup, by_chromosome: bool, is_rare: bool = False
+) -> list[SetBlock]:
     """Where each chromosome has its model, its sets come together, so that it is fitted seldom."""
     members, samples = sets.members(lookup.labels, study.genome), len(study.source.samples)
     sizes, order = np.array([len(rows) for rows in members]), np.arange(len(members))
-    _check_sizes(sets, sizes, lookup, samples)
+    cells = samples // _CALLS_PER_VALUE + 1 if is_rare else samples  # they are never unpacked
+    _check_sizes(sets, sizes, lookup, samples, MAX_SET_VALUES // cells)
     if by_chromosome:
         codes = study.genome.canonical_column(lookup.labels["CHR"])[1]
         order = np.argsort([codes[rows[0]] if len(rows) else -1 for rows in members], kind="stable")
-    per_task = max(1, min(_VALUES_PER_TASK // samples, sizes.sum() // _MIN_TASKS))
+    per_task = max(1, min(_VALUES_PER_TASK // cells, _MOST_PER_TASK, sizes.sum() // _MIN_TASKS))
     tasks = np.split(order, np.flatnonzero(np.diff(np.cumsum(sizes[order]) // per_task)) + 1)
     chosen = [[members[index] for index in task] for task in tasks]
     features = lookup.pick([np.unique(np.concatenate(rows)) for rows in chosen])
-    labels = (pa.table({"SET": sets.names.take(task), ROW: task}) for task in tasks)
+    labels = (sets.labels.take(task).append_column(ROW, [task]) for task in tasks)
     return list(map(SetBlock, labels, chosen, features))
 
 
-def _check_sizes(sets: Sets, sizes: np.ndarray, lookup: Lookup, samples: int) -> None:
+def _check_sizes(sets: Sets, sizes: np.ndarray, lookup: Lookup, samples: int, most: int) -> None:
     if not sizes.any():
         names = lookup.labels[name_column(lookup.labels)][:3].to_pylist()
         raise InputError(
             f"No set of {sets.origin} holds any of the features, which are named like "
             f"{listing(names)}. Give SET FEATURE on each line, or intervals of the same build."
         )
-    if sizes.max() > (most := min(MAX_SET_SIZE, MAX_SET_VALUES // samples)):
+    if sizes.max() > (most := min(MAX_SET_SIZE, most)):
         raise InputError(
             f"The set '{sets.names[np.argmax(sizes)]}' has {sizes.max():,} features; with "
             f"{samples:,} samples the limit is {most:,}. Split it, or name the features to keep "
@@ -89,7 +93,7 @@ def _check_sizes(sets: Sets, sizes: np.ndarray, lookup: Lookup, samples: int) ->
         )
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
     """A feature's null model, and where it stands among a block's batches."""
 
     model: str
@@ -108,11 +112,7 @@ class SetTest:
     columns: Sequence[str] = ("SIZE", *OF_EVERY_TEST)
 
     def run(self, units: SetBatch, ledgers: Sequence[Ledger]) -> Iterator[Tested]:
-        places = self._places(units.features, lost := Counter[str]())
-        present = [
-            [places[row] for row in rows.tolist() if row in places] for rows in units.members
-        ]
-        names = [self.group.common_name(place.model for place in own) for own in present]
+        present, names = self.present(units, lost := Counter[str]())
         fitted = {trait: _SetFits(list(map(len, present))) for trait in self.group.fitters}
         for index in np.argsort(names, kind="stable").tolist():
             models = self.group.models(names[index])
@@ -125,30 +125,42 @@ class SetTest:
                     fitted[trait].diploid[index] = _fit(model.diploid, own)
         for trait, fits in fitted.items():
             ledgers[trait].lose(lost)
-            statistics = fits.statistics()
-            candidates = np.flatnonzero(statistics[KEY] <= self.shape_below).tolist()
-            yield Tested(trait, units.labels, statistics, dict.fromkeys(candidates, "null"))
+            yield self.tested(trait, units, fits.statistics())
 
-    def _places(self, features: list[Batch], lost: Counter[str]) -> dict[int, _Place]:
+    def present(self, units: SetBatch, lost: Counter[str]) -> tuple[list[list[Place]], list[str]]:
+        """Each set's features that pass the thresholds, and the name of its models."""
+        places = self._places(units.features, lost)
+        present = [
+            [places[row] for row in rows.tolist() if row in places] for rows in units.members
+        ]
+        return present, [self.group.common_name({p.model for p in own}) for own in present]
+
+    def tested(self, trait: int, units: SetBatch, statistics: Statistics) -> Tested:
+        candidates = np.flatnonzero(statistics[KEY] <= self.shape_below).tolist()
+        return Tested(trait, units.labels, statistics, dict.fromkeys(candidates, "null"))
+
+    def _places(self, features: list[Batch], lost: Counter[str]) -> dict[int, Place]:
         """By ROW, for the features that pass the thresholds."""
-        places: dict[int, _Place] = {}
+        places: dict[int, Place] = {}
         for number, batch in enumerate(features):
             at = {row: at for at, row in enumerate(batch.labels[ROW].to_pylist())}
             for name, part in self.group.parts(batch):
                 passing = observe(part, self.group.view(name), self.thresholds, lost).batch
                 rows = passing.labels[ROW].to_pylist()
-                places |= {row: _Place(name, number, at[row]) for row in rows}
+                places |= {row: Place(name, number, at[row]) for row in rows}
         return places
 
     def _columns(
-        self, features: list[Batch], places: list[_Place], view: SampleView
+        self, features: list[Batch], places: list[Place], view: SampleView
     ) -> Members | None:
         if not places or not len(view):
             return None
         rows: dict[int, list[int]] = {}
         for place in places:
             rows.setdefault(place.batch, []).append(place.row)
-        values = np.concatenate([view.dense(features[i].values[rows[i]]) for i in sorted(rows)])
+        values = np.concatenate(
+            [view.dense(features[i].values[np.array(rows[i])]) for i in sorted(rows)]
+        )
         return feature_columns(values, self.is_genotype)
 
 

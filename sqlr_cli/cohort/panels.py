@@ -68,6 +68,6 @@ def _common_calls(wanted: Wanted, block: Readable) -> list[_Calls]:
 
 
 def _hard_calls(batch: Batch) -> np.ndarray:
-    if batch.encoding is Encoding.CALLS:
-        return batch.values
-    return pack(np.rint(np.nan_to_num(batch.values, nan=-1)))
+    if (batch := batch.unlisted()).encoding is Encoding.CALLS:
+        return batch.array
+    return pack(np.rint(np.nan_to_num(batch.array, nan=-1)))

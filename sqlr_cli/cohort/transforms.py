@@ -82,9 +82,9 @@ def _looks_of(whole: Catalogue) -> _Looks:
     """Estimated counts, as RSEM's, are whole wherever no read is shared."""
     top, positive, integers, totals = 0.0, 0, 0, 0.0
     for batch in whole.batches():
-        if (batch.values < 0).any():
+        if (batch.array < 0).any():
             return _Looks()
-        values = np.where(np.isfinite(batch.values), batch.values, 0)
+        values = np.where(np.isfinite(batch.array), batch.array, 0)
         top, totals = values.max(initial=top), totals + values.sum(axis=0)
         positive += int(np.count_nonzero(values))
         integers += int(np.count_nonzero((values > 0) & (values == np.rint(values))))
@@ -99,13 +99,13 @@ def _checked(whole: Catalogue, transform: str, most: float) -> float:
     """The least value. All must lie from 0 to `most`."""
     least = np.inf
     for batch in whole.batches():
-        for row, column in np.argwhere((batch.values < 0) | (batch.values > most))[:1]:
+        for row, column in np.argwhere((batch.array < 0) | (batch.array > most))[:1]:
             needs = "shares from 0 to 1" if most == 1 else "values that are not negative"
             raise InputError(
                 f"--expr-transform {transform} needs {needs}, and {batch.labels['FEATURE'][row]} "
-                f"has {batch.values[row, column]:g}. Is the matrix transformed already?"
+                f"has {batch.array[row, column]:g}. Is the matrix transformed already?"
             )
-        least = np.fmin.reduce(batch.values, axis=None, initial=least)
+        least = np.fmin.reduce(batch.array, axis=None, initial=least)
     return least
 
 
@@ -115,7 +115,7 @@ def _per_million(source: Source, whole: Catalogue, lead: str = "") -> Transforme
     stride = -(-whole.size * len(sizes) // _MOST_REFERENCE_VALUES)
     for batch in whole.batches():
         is_total = pc.match_substring_regex(batch.labels["FEATURE"], _TOTALS).to_numpy()
-        counts = np.where(np.isfinite(batch.values), batch.values, 0)[~is_total]
+        counts = np.where(np.isfinite(batch.array), batch.array, 0)[~is_total]
         sizes += counts.sum(axis=0)
         logs.append(np.log(counts[counts.all(axis=1)][::stride]))
     if not sizes.all():
@@ -153,7 +153,7 @@ def _of_values(source: Source, change: Change) -> Source:
 
 
 def _with_values(change: Change, batch: Batch) -> Batch:
-    return dataclasses.replace(batch, values=change(batch.values))
+    return dataclasses.replace(batch, values=change(batch.array))
 
 
 def _logs(shift: float, values: np.ndarray) -> np.ndarray:
@@ -162,7 +162,7 @@ def _logs(shift: float, values: np.ndarray) -> np.ndarray:
 
 def _logs_per_million(sizes: np.ndarray, batch: Batch) -> Batch:
     """As edgeR's: the prior count grows with the library, so a zero is one value in them all."""
-    prior, shares = _PRIOR_COUNT / sizes.mean(), batch.values / sizes
+    prior, shares = _PRIOR_COUNT / sizes.mean(), batch.array / sizes
     is_shallow = np.nan_to_num(shares).mean(axis=1) * np.quantile(sizes, 0.1) < _FEW_READS
     values = np.log2((shares + prior) / (1 + 2 * prior) * 1e6)
     return Batch(

@@ -1,5 +1,6 @@
 """Which of the cohorts' rows are of one feature, and which allele each of them counts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,8 +40,9 @@ class Matched:
     notes: np.ndarray
 
 
-def match_names(rows: pa.Table) -> Matched:
-    _, first, feature = np.unique(_codes(rows["FEATURE"]), return_index=True, return_inverse=True)
+def match_names(rows: pa.Table, labels: Sequence[str]) -> Matched:
+    names = pc.binary_join_element_wise(*rows.select(labels).columns, "\t")
+    _, first, feature = np.unique(_codes(names), return_index=True, return_inverse=True)
     twice = _are_repeated(feature, rows["COHORT"].to_numpy())
     return Matched(feature, first, 1.0 * ~twice, _TWICE * twice)
 

@@ -15,7 +15,6 @@ from sqlr_cli.combining.pooling import IN_UNITS, Pool
 from sqlr_cli.combining.reading import CohortFile, ratio_of_units
 from sqlr_cli.execution.threads import map_in_order
 from sqlr_cli.readers.chromosomes import Genome
-from sqlr_cli.readers.source import VARIANT_LABELS
 from sqlr_cli.results import store
 from sqlr_cli.results.columns import SHAPE, in_stored_order, stored_table
 from sqlr_cli.results.peaks import distinct_peaks
@@ -43,7 +42,8 @@ def combine(cohorts: Sequence[CohortFile], genome: Genome, folder: Path) -> Comb
         with pa.OSFile(str(path)) as file:
             rows = pa.ipc.open_stream(file).read_all()
         path.unlink()
-        matched = match_variants(rows, genome) if cohorts[0].is_of_variants else match_names(rows)
+        labels = cohorts[0].labels
+        matched = match_variants(rows, genome) if "CHR" in labels else match_names(rows, labels)
         _count(combined, rows["COHORT"].to_numpy(), matched)
         if matched.signs.any():
             table = _pooled(rows, matched, cohorts)
@@ -97,22 +97,21 @@ def _count(combined: Combined, cohort: np.ndarray, matched: Matched) -> None:
 
 
 def _pooled(rows: pa.Table, matched: Matched, cohorts: Sequence[CohortFile]) -> pa.Table:
-    used, is_of_variants = np.flatnonzero(matched.signs), cohorts[0].is_of_variants
+    used, first, names = np.flatnonzero(matched.signs), cohorts[0], list(cohorts[0].labels)
     features, numbers = np.unique(matched.feature[used], return_inverse=True)
-    names = list(VARIANT_LABELS) if is_of_variants else ["FEATURE"]
     labels, own = (
         rows.select(names).take(matched.first[features]),
         rows.drop_columns(names).take(used),
     )
-    statistics = Pool(own, numbers, matched.signs[used]).statistics(is_of_variants)
+    statistics = Pool(own, numbers, matched.signs[used]).statistics(first.kind)
     statistics["DIRECTIONS"] = _directions(own, numbers, matched.signs[used], len(cohorts))
-    if is_of_variants:
+    if first.kind == "genotypes":
         np.maximum.at(notes := np.zeros(len(matched.first), int), matched.feature, matched.notes)
         statistics["ALLELE_NOTE"] = pa.array(NOTES).take(notes[features])
     for name in statistics.keys() & IN_UNITS if ratio_of_units(cohorts) else ():
         statistics[name] = np.full(len(labels), np.nan)
-    if not cohorts[0].has_cases:
-        del statistics["N_CASES"]
+    statistics |= {first.counted or "": statistics.pop("CASES")}
+    statistics |= dict(zip(first.slopes, [statistics.pop("BETA_LIN"), statistics.pop("SE_LIN")]))
     is_peak = np.zeros(len(labels), bool)
     is_peak[distinct_peaks(labels, np.argsort(statistics[store.KEY], kind="stable"))] = True
     shapes = pa.array([None, "null"]).take(1 * is_peak)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from scipy import special
 
 from sqlr_cli.algebra.genotype_sieve import Statistics
-from sqlr_cli.algebra.laws import log_share_tail
+from sqlr_cli.algebra.laws import cauchy_combined, deviate_of, log_p_of, log_share_tail
 from sqlr_cli.algebra.levels import (
     CHI_SQUARE_NU,
     CONTINUOUS,
@@ -20,12 +20,19 @@ from sqlr_cli.algebra.levels import (
     log_p_curved,
 )
 from sqlr_cli.results.columns import SCORES
+from sqlr_cli.results.record import Kind
 from sqlr_cli.results.store import KEY, sort_key
 
-_FEW_CASES, _RARE = 10, 50  # minor alleles
+FEW_CASES, _RARE = 10, 50  # minor alleles
 _SWAYED = 1.5
 # These have the trait's units.
-IN_UNITS = ("BETA_LIN", "SE_LIN", "F_LIN", "LOG_P_LIN", "LOG_P_HET", "I2_HET", "BETA_DOM", "SE_DOM")
+IN_UNITS = (
+    "BETA_LIN", "SE_LIN", "F_LIN", "LOG_P_LIN", "LOG_P_HET", "I2_HET", "BETA_DOM", "SE_DOM",
+    "BETA_INT", "SE_INT",
+)  # fmt: skip
+_SIGNED_OR_NOT = np.array([0.7, 0.3])
+_OF_RARE_SETS = np.array([0.4, 0.4, 0.2])  # the burden, the variants apart, and two hits
+_WITH_INTERACTION = Levels((1, 2), (0.4, 0.6))
 
 
 class Pool:
@@ -52,11 +59,46 @@ class Pool:
         effect, total = self._weighted(scores / roots, information)
         return effect * np.sqrt(total)
 
-    def statistics(self, is_of_variants: bool) -> Statistics:
-        counts = {name: self._sum(self._column(name)) for name in ("N", "N_CASES")}
-        own = self._of_variants() if is_of_variants else self._of_values()
-        rare = self._minor_alleles() if is_of_variants else np.full(len(self._rows), np.inf)
-        return counts | self._linear(rare) | own | {"STATUS": np.zeros(self._size, np.int8)}
+    def statistics(self, kind: Kind) -> Statistics:
+        counts = {name: self._sum(self._column(name)) for name in ("N", "CASES")}
+        own = {"genotypes": self._of_variants, "matrix": self._of_values, "sets": self._of_sets}[
+            kind
+        ]()
+        if "P_INT" in self._rows.column_names:
+            own |= self._with_interaction(own)
+        linear = self._linear(self._minor_alleles())
+        return counts | linear | own | {"STATUS": np.zeros(self._size, np.int8)}
+
+    def _fixed_effect(self, name: str, signs: np.ndarray | int) -> Statistics:
+        slopes, weights = self._column(f"BETA_{name}") * signs, self._column(f"SE_{name}") ** -2
+        slope, total = self._weighted(slopes, weights)
+        return {f"BETA_{name}": slope, f"SE_{name}": total**-0.5}
+
+    def _unsigned(self, name: str) -> np.ndarray:
+        """The log p of a test that has no direction, by Stouffer's method."""
+        return special.log_ndtr(-self._pooled(self._column(name), self._information()))
+
+    def _with_interaction(self, own: Statistics) -> Statistics:
+        score = self._pooled(self._column("Z_INT") * self._signs, self._information())
+        log_p = cauchy_combined(
+            np.array([log_p_of(score), self._unsigned("P_INT")]), _SIGNED_OR_NOT
+        )
+        joint = _best(deviate_of(np.array([own[KEY], log_p])), _WITH_INTERACTION)
+        joint = {name: np.where(np.isnan(log_p), own[name], joint[name]) for name in joint}
+        return joint | self._fixed_effect("INT", self._signs) | {"LOG_P_INT": log_p, "Z_INT": score}
+
+    def _of_sets(self) -> Statistics:
+        each = self._column("WORTH") / self._column("N")
+        counts = {name: self._column(name) for name in ("N_CARRIERS", "N_BIALLELIC")}
+        scores = [self._pooled(self._column(z), each * n) for z, n in zip(SCORES, counts.values())]
+        log_p = np.array([log_p_of(scores[0]), self._unsigned("P_APART"), log_p_of(scores[1])])
+        return {
+            KEY: sort_key(cauchy_combined(log_p, _OF_RARE_SETS)),
+            "LOG_P_NONLIN": log_p[2],
+            **dict(zip(("LOG_P_BURDEN", "LOG_P_APART", "LOG_P_BIALLELIC"), log_p)),
+            **dict(zip(SCORES, scores)),
+            **{name: self._sum(n) for name, n in counts.items()},
+        }
 
     def _linear(self, rare: np.ndarray) -> Statistics:
         """`rare` counts each row's minor alleles: for cases, those of the smaller group."""
@@ -64,7 +106,7 @@ class Pool:
         information, scores = self._information(), self._column("Z_LINE") * self._signs
         scored_slopes = scores / np.sqrt(information)
         # A log odds ratio from a few carriers leans one way, and that adds up. A score does not.
-        is_scored = self._any(rare < _FEW_CASES) & ~np.isnan(self._column("N_CASES") + scores)
+        is_scored = self._any(rare < FEW_CASES) & ~np.isnan(self._column("CASES") + scores)
         slopes = np.where(is_scored, scored_slopes, slopes)
         weights = np.where(is_scored, information, weights)
         (slope, total), cohorts = self._weighted(slopes, weights), np.bincount(self._feature)
@@ -77,7 +119,7 @@ class Pool:
             "BETA_LIN": slope,
             "SE_LIN": total**-0.5,
             "F_LIN": slope**2 * total,
-            "LOG_P_LIN": np.log(2) + special.log_ndtr(-np.abs(slope) * np.sqrt(total)),
+            "LOG_P_LIN": log_p_of(slope * np.sqrt(total)),
             "COHORTS": cohorts,
             "LOG_P_HET": log_share_tail(spread / CHI_SQUARE_NU, df, CHI_SQUARE_NU + df),
             "I2_HET": np.where(df > 0, 1 - df / np.maximum(spread, np.maximum(df, 1)), np.nan),
@@ -94,22 +136,23 @@ class Pool:
 
     def _information(self) -> np.ndarray:
         """About a variant's log odds ratio, or in proportion about its slope."""
+        worth, n = self._column("WORTH"), self._column("N")
+        if "N_CARRIERS" in self._rows.column_names:
+            return worth * self._column("N_CARRIERS") / (4 * n)
         if "N_HET" not in self._rows.column_names:
-            return self._effective_samples()
-        n, het, hom = map(self._column, ("N", "N_HET", "N_HOM"))
-        return self._effective_samples() * _allele_variance(het / n, hom / n, n) / 4
+            return worth
+        return worth * _allele_variance(self._column("N_HET") / n, self._column("N_HOM") / n, n) / 4
 
     def _minor_alleles(self) -> np.ndarray:
-        n, cases, frequency = map(self._column, ("N", "N_CASES", "EAF"))
-        return 2 * np.fmin(n, np.minimum(cases, n - cases)) * np.minimum(frequency, 1 - frequency)
-
-    def _effective_samples(self) -> np.ndarray:
-        n = self._column("N")
-        share = self._column("N_CASES") / n
-        return n * np.nan_to_num(4 * share * (1 - share), nan=1)
+        fewer = self._column("FEWER")
+        if "N_CARRIERS" in self._rows.column_names:
+            return fewer * self._column("N_CARRIERS") / self._column("N")
+        if "EAF" not in self._rows.column_names:
+            return fewer * np.inf
+        return fewer * (1 - 2 * np.abs(self._column("EAF") - 0.5))
 
     def _of_values(self) -> Statistics:
-        n = self._effective_samples()
+        n = self._column("WORTH")
         scores = np.array([self._pooled(self._column(name), n) for name in SCORES])
         return _tests(scores, scores, CONTINUOUS)
 
@@ -117,13 +160,14 @@ class Pool:
         n, het, hom, frequency = map(self._column, ("N", "N_HET", "N_HOM", "EAF"))
         hom = np.where(self._signs > 0, hom, n - het - hom)
         frequency = 0.5 + self._signs * (frequency - 0.5)
-        departure, total = self._weighted(self._column("BETA_DOM"), self._column("SE_DOM") ** -2)
-        return self._genotype_tests(het / n, hom / n) | {
-            "EAF": self._weighted(frequency, n)[0],
+        return {
+            **self._genotype_tests(het / n, hom / n),
+            **self._fixed_effect("DOM", 1),
+            "EAF": self._weighted(np.where(np.abs(frequency - 0.5) <= 0.5, frequency, np.nan), n)[
+                0
+            ],
             "N_HET": self._sum(het),
             "N_HOM": self._sum(hom),
-            "BETA_DOM": departure,
-            "SE_DOM": total**-0.5,
         }
 
     def _genotype_tests(self, het: np.ndarray, hom: np.ndarray) -> Statistics:
@@ -132,7 +176,7 @@ class Pool:
         A cohort's line holds as much of the heterozygote's effect as goes `along` with its allele,
         which depends on the frequency. Its curve holds the rest.
         """
-        n, mean = self._effective_samples(), het + 2 * hom
+        n, mean = self._column("WORTH"), het + 2 * hom
         variance = _allele_variance(het, hom, self._column("N"))
         along, curve = het * (1 - mean) / variance, self._column("Z_CURVE")
         of_line = n * variance
@@ -154,10 +198,10 @@ def _allele_variance(het: np.ndarray, hom: np.ndarray, n: np.ndarray) -> np.ndar
 
 
 def _tests(scores: np.ndarray, curves: np.ndarray, levels: Levels) -> Statistics:
+    of_curves = {"LOG_P_NONLIN": log_p_curved(as_fit(curves), levels)}
+    return dict(zip(SCORES, curves)) | _best(scores, levels) | of_curves
+
+
+def _best(scores: np.ndarray, levels: Levels) -> Statistics:
     best = best_level(as_fit(scores), levels)
-    return dict(zip(SCORES, curves)) | {
-        KEY: sort_key(best.log_p),
-        "LR": CHI_SQUARE_NU * best.share,
-        "DF": best.df,
-        "LOG_P_NONLIN": log_p_curved(as_fit(curves), levels),
-    }
+    return {KEY: sort_key(best.log_p), "LR": CHI_SQUARE_NU * best.share, "DF": best.df}

@@ -22,8 +22,8 @@ from sqlr_cli.options.requests import LociRequest, ScanRequest
 from sqlr_cli.pages.reading import SavedTable
 from sqlr_cli.plans.scan_setup import fitters_of
 from sqlr_cli.readers.opened import watching
+from sqlr_cli.readers.tabular.masks import requested_sets
 from sqlr_cli.readers.tabular.places import read_places
-from sqlr_cli.readers.tabular.sets import read_sets
 from sqlr_cli.results import files
 from sqlr_cli.results.record import QtlRecord, ScanRecord, Stopwatch
 from sqlr_cli.signals.asking import Asker
@@ -79,7 +79,7 @@ def _significant(saved: SavedTable, records: Sequence[Ranked], levels: Sequence[
     first = records[0]
     score, wanted = "Q" if first.command == "qtl" else "P", ["MLOG10P", "P_NONLIN"]
     wanted += ["SET"] if first.inputs.kind == "sets" else ["CHR", "BP", "SNP"]
-    wanted += ["FEATURE"] * (score == "Q")
+    wanted += ["MASK"] * ("masks" in first.arguments) + ["FEATURE"] * (score == "Q")
     if score == "Q" and "trans" not in first.arguments:
         wanted += ["MLOG10P_GENE", *["LEAD_FEATURE"] * ("groups" in first.arguments)]
     if score == "P" and max(levels) > float(str(first.arguments.get("pfilter", 1))):
@@ -92,7 +92,7 @@ def _significant(saved: SavedTable, records: Sequence[Ranked], levels: Sequence[
 
 def _reopened(scan: ScanRequest, records: Sequence[Ranked], scratch: str | None) -> Study:
     try:
-        study = open_study(scan, None if scan.sets is None else read_sets(scan.sets), scratch)
+        study = open_study(scan, requested_sets(scan), scratch)
     except InputError as error:
         raise InputError(
             f"{error} sqlr loci reads the inputs that the run record names: run it from the "

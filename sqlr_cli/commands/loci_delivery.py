@@ -26,10 +26,11 @@ from sqlr_cli.signals.findings import Finding, Signal
 log = logging.getLogger("sqlr")
 
 _MOST_PLOTS, _MOST_GENES = 200, 60
+_IF_PRESENT = ("N_CASES", "N_EVENTS", "LOG_P_INT", "BETA_INT", "SE_INT")
 _IN_RECORD = (
     "TRAIT", "FEATURE", "SET", "LOCUS", "SIGNAL", *VARIANT_LABELS, "EAF", "N", "N_CASES", "P",
     "MLOG10P", "P_NONLIN", "BETA_LIN", "SE_LIN", "P_COND", "MLOG10P_COND", "P_NONLIN_COND", "SHAPE",
-    "GENE", "N_CREDIBLE", "PIP", "DOMINANCE", "DOMINANCE_LOW", "DOMINANCE_HIGH",
+    "GENE", "N_CREDIBLE", "PIP", "DOMINANCE", "DOMINANCE_LOW", "DOMINANCE_HIGH", "MASK", "P_INT",
 )  # fmt: skip
 
 
@@ -82,7 +83,7 @@ def deliver_loci(
 def _owners(saved: SavedTable) -> list[str]:
     first = saved.records[0]
     names = ["TRAIT"] * (len(saved.records) > 1) + ["FEATURE"] * (first.command == "qtl")
-    return names + ["SET"] * (first.inputs.kind == "sets")
+    return names + ["SET"] * (first.inputs.kind == "sets") + ["MASK"] * ("masks" in first.arguments)
 
 
 class _Genes:
@@ -131,7 +132,7 @@ def _table(findings: Sequence[Finding], genes: _Genes, owners: list[str]) -> pa.
     places = [(n, k, f, s) for n, f in enumerate(findings, 1) for k, s in enumerate(f.signals, 1)]
     signals = [signal for *_, signal in places]
     names = in_stored_order(
-        {*PAIR_COLUMNS, *(n for s in signals for n in s.statistics if n == "N_CASES")}
+        {*PAIR_COLUMNS, *(n for s in signals for n in s.statistics if n in _IF_PRESENT)}
     )
     statistics = {
         n: np.array([s.statistics.get(n, [np.nan])[0] for s in signals], float) for n in names

@@ -24,6 +24,7 @@ from sqlr_cli.results.remainder import Remainder
 log = logging.getLogger("sqlr")
 
 MAX_COHORTS = 500
+_KINDS = {"genotypes": "variants", "matrix": "a matrix", "sets": "sets"}
 _FEW_SHARED = 0.3  # of a cohort's rows, or of the largest other's
 
 
@@ -51,25 +52,32 @@ def _opened(paths: Sequence[str]) -> list[CohortFile]:
     cohorts = list(map(CohortFile.open, paths))
     for first, second in itertools.combinations(cohorts, 2):
         names = f"{first.path} and {second.path}"
-        if first.is_of_variants != second.is_of_variants:
-            raise InputError(f"Of {names}, one is of variants and the other of a matrix.")
-        if first.has_cases != second.has_cases:
+        if first.labels != second.labels:
             raise InputError(
-                f"Of {names}, only one is case/control, so their slopes do not compare."
+                f"Of {names}, one is of {_what(first)} and the other of {_what(second)}."
             )
+        if first.counted != second.counted:
+            kind = "case/control" if "N_CASES" in (first.counted, second.counted) else "of times"
+            raise InputError(f"Of {names}, only one is {kind}, so their slopes do not compare.")
         if filecmp.cmp(first.path, second.path, shallow=False):
             raise InputError(f"{names} are the same results. Give each cohort once.")
+    for cohort in cohorts:
+        cohort.with_interaction = any("P_INT" in other.columns for other in cohorts)
     if older := [cohort.path for cohort in cohorts if not cohort.has_curves]:
         log.warning(
             f"These combine for the line alone, by their P_LIN, since they have no Z_CURVE: "
             f"{listing(older)}. They are of sqlr 0.2.0, or of --given-others. A new scan would "
-            "add the curves, and be safer for a skewed trait."
+            "add the curves, and be safer and stronger for a skewed trait."
         )
     return cohorts
 
 
+def _what(cohort: CohortFile) -> str:
+    return _KINDS[cohort.kind] + " with masks" * ("MASK" in cohort.labels)
+
+
 def _check_overlap(cohorts: Sequence[CohortFile], combined: Combined) -> None:
-    what = "build, chromosomes and alleles" if cohorts[0].is_of_variants else "features' names"
+    what = "build, chromosomes and alleles" if "CHR" in cohorts[0].labels else "features' names"
     for number, cohort in enumerate(cohorts):
         if not (shared := combined.shared[number]):
             raise InputError(f"{cohort.path} shares no row with another cohort. Check the {what}.")
@@ -83,7 +91,11 @@ def _record(
 ) -> TestedRecord:
     samples, cases = sum(c.samples for c in cohorts), sum(c.cases for c in cohorts)
     given = [record.InputFile(cohort.path, os.path.getsize(cohort.path)) for cohort in cohorts]
-    kind: record.Kind = "genotypes" if cohorts[0].is_of_variants else "matrix"
+    counts, coding = record.SampleCounts(samples, {}), "quantitative"
+    if cohorts[0].counted == "N_EVENTS":
+        counts, coding = record.SampleCounts(samples, {}, events=cases), "time to event"
+    elif cases:
+        counts, coding = record.SampleCounts(samples, {}, cases, samples - cases), "case/control"
     uses = [
         CohortUse(
             cohort.path,
@@ -100,9 +112,9 @@ def _record(
         version=sqlr_cli.__version__,
         command="meta",
         arguments=request.given(),
-        inputs=record.InputsRead(kind, "results", given, samples, [], genome.autosomes),
-        trait=record.Coding(f"{len(cohorts)} cohorts", "case/control" if cases else "quantitative"),
-        samples=record.SampleCounts(samples, {}, *[cases, samples - cases] * bool(cases)),
+        inputs=record.InputsRead(cohorts[0].kind, "results", given, samples, [], genome.autosomes),
+        trait=record.Coding(f"{len(cohorts)} cohorts", coding),
+        samples=counts,
         covariates=[],
         redundant_covariates=[],
         null_model=ModelSummary(samples=samples, kind=META),

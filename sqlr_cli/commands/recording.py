@@ -32,13 +32,7 @@ class Recorder:
         self._id_columns = _ID_COLUMNS | {_plain(sheet.table.id_name) for sheet in study.sheets}
 
     def start(self, cohort: Cohort) -> RunRecord:
-        cases = int(cohort.trait.values.sum()) if cohort.trait.is_binary else None
-        controls = None if cases is None else len(cohort) - cases
-        used = len(cohort.samples[0])
-        rules, rows = (
-            self._without_ids(self._request.where, used),
-            len(cohort) if used < len(cohort) else None,
-        )
+        rules = self._without_ids(self._request.where, len(cohort.samples[0]))
         return RunRecord(
             format_version=record.FORMAT_VERSION,
             version=sqlr_cli.__version__,
@@ -46,7 +40,7 @@ class Recorder:
             arguments=self._arguments | ({"where": rules} if rules else {}),
             inputs=self._inputs,
             trait=self._trait_coding(cohort),
-            samples=record.SampleCounts(used, cohort.lost, cases, controls, rows),
+            samples=_sample_counts(cohort),
             covariates=[self._coding(c, cohort.least_group) for c in cohort.covariates],
             redundant_covariates=list(cohort.redundant),
         )
@@ -82,6 +76,19 @@ class Recorder:
         people = self._study.source.samples, self._study.table_samples
         lists = (ids for samples in people for ids in (samples.ids, samples.families))
         return any(ids is not None and pc.any(pc.is_in(ids, wanted)).as_py() for ids in lists)
+
+
+def _sample_counts(cohort: Cohort) -> record.SampleCounts:
+    trait, used = cohort.trait, len(cohort.samples[0])
+    counts = record.SampleCounts(
+        used, cohort.lost, rows=len(cohort) if used < len(cohort) else None
+    )
+    if not trait.is_binary:
+        return counts
+    cases = int(trait.values.sum())
+    if trait.follow_up is not None:
+        return replace(counts, events=cases)
+    return replace(counts, cases=cases, controls=len(cohort) - cases)
 
 
 def _plain(column: str) -> str:

@@ -12,7 +12,7 @@ from sqlr_cli.cohort.study import Study, open_study
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.options.requests import QtlRequest, ScanRequest, ScreenRequest
 from sqlr_cli.readers.opened import watching
-from sqlr_cli.readers.tabular.sets import read_sets
+from sqlr_cli.readers.tabular.masks import requested_sets
 from sqlr_cli.results import files
 from sqlr_cli.results.claims import Claims, check_file
 
@@ -34,21 +34,16 @@ def open_with_targets(request: ScanRequest | ScreenRequest) -> Iterator[tuple[St
     """Until the end, the inputs are watched and every target is held against other jobs."""
     out = request.out
     if isinstance(request, ScanRequest):
-        marginal, sets, has_record = None, request.sets, not request.shard
-        has_components = request.model is not None
+        marginal, has_record, has_components = None, not request.shard, request.model is not None
     else:
-        marginal, sets, has_record = request.marginal, None, True
-        has_components = False
+        marginal, has_record, has_components = request.marginal, True, False
     pairs = request.pairs if isinstance(request, QtlRequest) else None
     for pattern, option in ((out, "--out"), (marginal, "--marginal"), (pairs, "--pairs")):
         if pattern is not None and PER_TRAIT not in pattern and not files.is_stream(pattern):
             check_file(pattern, option)  # a typing error need not wait for the inputs to be read
     with watching(), Claims() as claims:
-        listed, shelf = (
-            None if sets is None else read_sets(sets),
-            lambda: _scratch_file(out, claims),
-        )
-        study = open_study(request, listed, scratch_beside(out), shelf)
+        sets = requested_sets(request) if isinstance(request, ScanRequest) else None
+        study = open_study(request, sets, scratch_beside(out), lambda: _scratch_file(out, claims))
         traits = [cohort.trait.name for cohort in study.cohorts]
         tables = [range(number, number + 1) for number in range(len(traits))]
         if isinstance(request, ScanRequest) and out is not None and PER_TRAIT not in out:

@@ -175,7 +175,9 @@ def score_tails(
     laws = values, chances
     for row in range(len(scores)):
         first, stop = starts[row], starts[row + 1]
-        cells = space[: _bin_samples(entries[first:stop], samples[first:stop], strata, sizes, space)]
+        cells = space[
+            : _bin_samples(entries[first:stop], samples[first:stop], strata, sizes, space)
+        ]
         jump = _standardise(cells, laws)
         out[0, row], out[2, row] = _deviate(cells, laws, scores[row], jump, True)
         out[1, row] = _deviate(cells, laws, -scores[row], jump, False)[0]

@@ -22,7 +22,8 @@ def counted(count: int, thing: str) -> str:
 
 
 def feature_name(row: Mapping[str, object]) -> str:
-    return str(next(row[key] for key in ("FEATURE", "SET", "SNP") if key in row))
+    name = str(next(row[key] for key in ("FEATURE", "SET", "SNP") if key in row))
+    return f"{name}.{row['MASK']}" if "SET" in row and "MASK" in row else name
 
 
 def is_variant(row: Mapping[str, object]) -> bool:

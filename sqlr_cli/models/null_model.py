@@ -52,6 +52,9 @@ class LinearTest(Protocol):
     def fit_lines(self, lines: Columns) -> Fit:
         """Several lines together, as a fit whose F-test is this test."""
 
+    def from_carriers(self, columns: csr_array, fit: Fit) -> Statistics:
+        """Of sparse columns, from the fit of each alone."""
+
     def second_slope(self, fit: Fit, columns: Columns | None) -> tuple[np.ndarray, np.ndarray]:
         """The second column's coefficient beside the first, and its standard error."""
 

@@ -1,5 +1,7 @@
 """The adjusted trait against one feature."""
 
+import dataclasses
+import functools
 import re
 
 import numpy as np
@@ -10,15 +12,31 @@ from sqlr_cli.algebra.laws import HALF_INTERVAL
 from sqlr_cli.pages.charts import BLACK, BLUE, ORANGE, PALE, SMALL, Chart
 from sqlr_cli.pages.hits import Hit, Shape
 from sqlr_cli.pages.reading import SavedResults
+from sqlr_cli.pages.subgroup_charts import BY_GROUP, SURVIVAL, draw_effects, draw_survival
 from sqlr_cli.pages.text import label
-from sqlr_cli.pages.words import verdict
+from sqlr_cli.pages.words import is_modified, verdict
 
 _SMOOTH = 150  # points
 _DWARFING = 2  # times the height of the means, from which bars of the spread would flatten them
 _MOST_ACROSS, _MOST_UPRIGHT = 3, 20  # names of groups
 
 
-def hit_chart(results: SavedResults, hit: Hit) -> Chart:
+def hit_charts(results: SavedResults, hit: Hit) -> list[Chart]:
+    """Where the effect differs by group, the shape of all together would mislead."""
+    chart, stored = _shape_chart(results, hit), hit.row["shape"]
+    if "survival" in stored:
+        draw = functools.partial(draw_survival, results=results, hit=hit)
+        chart = dataclasses.replace(chart, caption=SURVIVAL, draw=draw)
+    if "by_group" not in stored:
+        return [chart]
+    draw = functools.partial(draw_effects, results=results, hit=hit)
+    if is_modified(hit):
+        return [dataclasses.replace(chart, caption=BY_GROUP, draw=draw)]
+    title = f"{label(hit.name, 25)}: by group"
+    return [chart, Chart(f"{chart.name}-by-group", title, BY_GROUP, SMALL, draw)]
+
+
+def _shape_chart(results: SavedResults, hit: Hit) -> Chart:
     shape, (word, meaning) = hit.shape, verdict(hit, results.is_predictor)
     assert shape is not None
     cases, own = results.share_of_cases(hit), results.trait_of(hit)

@@ -52,14 +52,16 @@ def _headline(signals: list[Hit], loci: int) -> str:
 
 
 def _title(number: int, lead: Hit) -> str:
-    owners = (str(lead.row[name]) for name in ("TRAIT", "FEATURE", "SET") if name in lead.row)
+    owners = (
+        str(lead.row[name]) for name in ("TRAIT", "FEATURE", "SET", "MASK") if name in lead.row
+    )
     near = f", near {lead.row['GENE']}" * bool(lead.row.get("GENE"))
     return f"Locus {number}: {', '.join([*owners, lead.row['SNP']])}{near}"
 
 
 def _row(results: SavedResults, hit: Hit, is_drawn: bool) -> dict[str, object]:
     word = tag("a", hit.row["SHAPE"], href=f"#hit-{hit.number}") if is_drawn else hit.row["SHAPE"]
-    row = shown_row(hit.row, results.share_of_cases(hit) is not None)
+    row = shown_row(hit.row, results.ratio_of(hit))
     owners = {f"_{name.lower()}": row.get(name) for name in ("TRAIT", "FEATURE", "SET")}
     unwanted = dict.fromkeys(("RANK", "P_NONLIN", "N", "_lead"))
     return row | owners | unwanted | {"_name": hit.row["SNP"], "_word": word}

@@ -78,7 +78,7 @@ def _trait_row(record: ScanRecord, loci: int) -> dict[str, object]:
     return {
         "_name": record.trait.name,
         "N": record.samples.used,
-        "_cases": record.samples.cases,
+        "_cases": record.samples.cases or record.samples.events,
         "_lambda": record.lambdas.sqlr,
         "_lambda_linear": record.lambdas.linear,
         "_lambda_bend": record.lambdas.nonlinear,

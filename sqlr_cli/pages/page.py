@@ -72,7 +72,7 @@ def _top_hits(results: SavedResults, sheet: Sheet, chosen: list[Hit], rule: str)
 
 
 def _row(results: SavedResults, hit: Hit, is_drawn: bool = False) -> dict[str, Any]:
-    row = shown_row(hit.row, results.share_of_cases(hit) is not None)
+    row = shown_row(hit.row, results.ratio_of(hit))
     if results.is_significant(hit):
         row["_name"] = tag("strong", row["_name"])
     if is_drawn and hit.shape:

@@ -103,6 +103,7 @@ class SavedResults:
         self.kind, self.inputs = record.inputs.kind, record.inputs.paths
         self.trait = "Expression" if record.trait.name == STAND_IN else record.trait.name
         self.is_case_control = record.samples.cases is not None
+        self.is_timed = record.samples.events is not None
         if isinstance(record, LociRecord) and record.trait_count > 1:
             self.trait, self.is_case_control = f"{record.trait_count:,} traits", False
         self.is_predictor, self.levels = "predictor" in arguments, [*(record.trait.levels or ())]
@@ -168,6 +169,10 @@ class SavedResults:
         samples = self.record.samples
         is_known = self.is_case_control and not self.is_predictor
         return (samples.cases or 0) / samples.used if is_known else None
+
+    def ratio_of(self, hit: Hit) -> str | None:
+        """What a slope is the log of."""
+        return "hazard" if self.is_timed else None if self.share_of_cases(hit) is None else "odds"
 
     def hits_named(self, names: Sequence[str]) -> list[Hit]:
         others = self.record.other_hits if isinstance(self.record, QtlRecord) and names else []

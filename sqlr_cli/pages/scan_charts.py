@@ -124,6 +124,7 @@ def _comparison(results: SavedResults, points: Points) -> Chart:
 def _volcano(results: SavedResults, points: Points) -> Chart:
     marked = _Marked(results, points, points.x, thinned(points.x, squeezed(points.sqlr)))
     unit = "log odds" if results.is_case_control else label(results.trait)
+    unit = "log hazard" if results.is_timed else unit
     unit, per = ("the feature", unit) if results.is_predictor else (unit, "the feature")
 
     def draw(axes: Axes) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 
 from sqlr_cli.pages.charts import SQUARE, Chart, render
-from sqlr_cli.pages.hit_charts import hit_chart
+from sqlr_cli.pages.hit_charts import hit_charts
 from sqlr_cli.pages.hits import Hit
 from sqlr_cli.pages.markup import Html, join, tag
 from sqlr_cli.pages.reading import SavedResults
@@ -15,7 +15,7 @@ from sqlr_cli.results.record import RunRecord
 
 _DPI = 170
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_UNDER_A_CARD = {"P": "P", "P_LIN": "linear", "P_NONLIN": "bend"}
+_UNDER_A_CARD = {"P": "P", "P_LIN": "linear", "P_NONLIN": "bend", "P_INT": "interaction"}
 
 
 class Sheet:
@@ -48,13 +48,16 @@ class Sheet:
         warnings = [caution(hit), chance * (not results.is_significant(hit))]
         notes = [tag("p", tag("strong", hit.title), Html("<br>"), " · ".join(values))]
         notes += [tag("p", text, class_="alert") for text in warnings if text]
-        return self.figure(hit_chart(results, hit), *notes, id=f"hit-{hit.number}")
+        first, *more = hit_charts(results, hit)
+        return join([self.figure(first, *notes, id=f"hit-{hit.number}"), *map(self.figure, more)])
 
 
 def shapes_note(results: SavedResults) -> Html:
     what, by = "The trait", "by genotype or in bins of the feature"
     if results.is_predictor:
         what, by = "Each feature", "by the predictor"
+    if results.is_timed and "interaction" not in results.record.arguments:
+        return tag("p", "Survival by genotype, or in thirds of the feature.", class_="note")
     if results.is_of_genes:
         what, by = "Each gene", "by the genotype of its lead"
     few = "Groups of fewer than five samples are given by their count alone."

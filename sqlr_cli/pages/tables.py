@@ -24,6 +24,10 @@ _COLUMNS = {
     "P_GENE": ("P gene", "for the gene's whole window"),
     "P": ("P", "the p-value of the association"),  # early, or a phone would cut off its exponent
     "_word": ("Shape", ""),
+    "P_INT": ("P interaction", "for an effect that changes with the column of --interaction"),
+    "P_BURDEN": ("P burden", "for the weighted count of rare alleles"),
+    "P_APART": ("P apart", "for effects of either sign"),
+    "P_BIALLELIC": ("P two hits", "for people with two, beyond the burden"),
     "P_COND": ("P given", "given the locus's other signals"),
     "P_NONLIN_COND": ("P bend", "for a departure from a line, given the neighbours"),
     "GENE": ("Gene", "the nearest"),
@@ -38,6 +42,8 @@ _COLUMNS = {
     "Q_NONLIN": ("Q bend", "its false discovery rate, allowing for the choice of the lead"),
     "BETA_LIN": ("Slope", "the linear effect of one unit, or one copy of A1"),
     "SE_LIN": ("SE", ""),
+    "BETA_BURDEN": ("Slope", "the effect of one very rare allele"),
+    "_hazard": ("Hazard ratio", "for one unit, or one copy of A1"),
     "_odds": ("Odds ratio", "for one unit, or one copy of A1"),
     "_interval": ("95% CI", ""),
     "EAF": ("Frequency", "of A1"),
@@ -45,12 +51,14 @@ _COLUMNS = {
     "P_HET": ("P het", "for slopes that differ between cohorts"),
     "PEAK": ("Peak", "where in the cycle the first wave is highest"),
     "SIZE": ("Features", ""),
+    "N_CARRIERS": ("Carriers", ""),
+    "N_BIALLELIC": ("Two hits", ""),
     "N": ("N", ""),
     "_lead": ("Variant", ""),
     "_distance": ("Distance", "in bases, from the gene"),
     "_place": ("Position", ""),
     "_alleles": ("A1/A2", ""),
-    "_cases": ("Cases", ""),
+    "_cases": ("Cases", "or events"),
     "_lambda": ("λ", "the inflation of P"),
     "_lambda_linear": ("λ linear", ""),
     "_lambda_bend": ("λ bend", "that of P_NONLIN"),
@@ -65,9 +73,11 @@ _TEXTS = (
 )  # fmt: skip
 
 
-def shown_row(row: dict[str, Any], as_odds: bool = False) -> dict[str, Any]:
+def shown_row(row: dict[str, Any], ratio: str | None = None) -> dict[str, Any]:
     """A result's columns, with its labels and intervals as a table shows them."""
-    row = row | {"_name": feature_name(row)} | _effect(row, as_odds)
+    row = row | {"_name": feature_name(row)} | _effect(row, ratio)
+    if "P_BIALLELIC" in row:
+        row["P_NONLIN"] = None  # the same
     if row.get("DOMINANCE") is not None:
         low, high = row["DOMINANCE_LOW"], row["DOMINANCE_HIGH"]
         ends = "unbounded" if low is None else f"{low:.2f} to {high:.2f}"
@@ -79,13 +89,14 @@ def shown_row(row: dict[str, Any], as_odds: bool = False) -> dict[str, Any]:
     return row | lead | {"_place": f"{row['CHR']}:{row['BP']}", "_alleles": alleles}
 
 
-def _effect(row: dict[str, Any], as_odds: bool) -> dict[str, Any]:
-    if (slope := row.get("BETA_LIN")) is None:
+def _effect(row: dict[str, Any], ratio: str | None) -> dict[str, Any]:
+    test = "BURDEN" if "BETA_BURDEN" in row else "LIN"
+    if (slope := row.get(f"BETA_{test}")) is None:
         return {}
-    values = slope + HALF_INTERVAL * (row.get("SE_LIN") or np.nan) * np.array([-1, 1])
-    low, high = np.exp(np.minimum(values, 700)) if as_odds else values
-    odds = {"_odds": math.exp(min(slope, 700))} if as_odds else {}
-    return odds | ({"_interval": f"{low:.3g} to {high:.3g}"} if low == low else {})
+    values = slope + HALF_INTERVAL * (row.get(f"SE_{test}") or np.nan) * np.array([-1, 1])
+    low, high = np.exp(np.minimum(values, 700)) if ratio else values
+    ratios = {f"_{ratio}": math.exp(min(slope, 700))} if ratio else {}
+    return ratios | ({"_interval": f"{low:.3g} to {high:.3g}"} if low == low else {})
 
 
 def table(rows: list[dict[str, Any]], explained: bool = True) -> Html:

@@ -39,10 +39,18 @@ def verdict(hit: Hit, is_predictor: bool = False) -> Verdict:
     return Verdict(word, meaning)
 
 
+def is_modified(hit: Hit) -> bool:
+    if "SHAPE" in hit.row:
+        return bool(hit.row["SHAPE"] == "modified")
+    return bool((hit.row.get("P_INT") or 1) < BENT_BELOW)
+
+
 def _verdict(hit: Hit) -> Verdict:
     assert hit.shape is not None
     if word := hit.row.get("SHAPE"):
         return Verdict(word, VERDICTS[word])
+    if is_modified(hit):
+        return Verdict("modified", VERDICTS["modified"])
     if hit.shape.is_by_level:
         return Verdict("by level", "The trait's adjusted mean at each level.")
     if "PEAK" in hit.row:

@@ -27,6 +27,7 @@ from sqlr_cli.plans.reducers import Reducer, reducer_for
 from sqlr_cli.plans.scan_plan import Outlet, ScanPlan
 from sqlr_cli.readers.lookup import Lookup
 from sqlr_cli.readers.source import Readable
+from sqlr_cli.readers.tabular.sets import Sets
 from sqlr_cli.results.columns import in_stored_order
 from sqlr_cli.results.record import GeneCounts, Kind
 from sqlr_cli.results.thresholds import Rule
@@ -146,10 +147,7 @@ def _blocks_and_tests(
     if request.predictor:
         return _of_outcomes(study, groups[0], thresholds, shape_below)
     if study.sets is not None:
-        from sqlr_cli.association.set_test import SetTest, set_blocks
-
-        sets = set_blocks(study, study.sets, listed_features(study), groups[0].by_chromosome)
-        return [*sets], [SetTest(group, is_genotype, thresholds, shape_below) for group in groups]
+        return _of_sets(study, study.sets, groups, thresholds, shape_below)
     if request.given_others:
         from sqlr_cli.association.joint_test import JointTest, hold_features
 
@@ -159,6 +157,21 @@ def _blocks_and_tests(
         _by_model(study, groups[0]) if _has_costly_models(study, groups) else study.catalogue.blocks
     )
     return [*blocks], [FeatureTest(group, is_genotype, thresholds, shape_below) for group in groups]
+
+
+def _of_sets(
+    study: Study, sets: Sets, groups: list[TraitGroup], thresholds: Thresholds, shape_below: float
+) -> tuple[list[UnitBlock], Sequence[Test]]:
+    from sqlr_cli.association.set_test import SetTest, set_blocks
+
+    kind: type[SetTest] = SetTest
+    if is_rare := thresholds.max_maf is not None:
+        from sqlr_cli.association.rare_test import RareSetTest
+
+        kind = RareSetTest
+    blocks = set_blocks(study, sets, listed_features(study), groups[0].by_chromosome, is_rare)
+    is_genotype = study.source.is_genotype
+    return [*blocks], [kind(group, is_genotype, thresholds, shape_below) for group in groups]
 
 
 def _of_outcomes(

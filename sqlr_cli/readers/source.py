@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
+from sqlr_cli.algebra.carriers import Carriers, Values
 from sqlr_cli.kernels.calls import take_samples
 from sqlr_cli.readers.excerpts import ReadExcerpts
 from sqlr_cli.readers.samples import Samples
@@ -24,6 +25,7 @@ IS_SHALLOW = "_IS_SHALLOW"  # a label of counts: they are so few that their log 
 class Encoding(enum.Enum):
     CALLS = "packed hard calls"
     DOSAGES = "dosages of A1"
+    CARRIERS = "lists of carriers"
     VALUES = "continuous values"
 
 
@@ -32,11 +34,22 @@ class Batch:
     """Features in memory: a row of labels and a row of values each. NaN is a missing value."""
 
     labels: pa.Table
-    values: np.ndarray
+    values: Values
     encoding: Encoding
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def array(self) -> np.ndarray:
+        """Floats or packed calls, also where the values are listed."""
+        return self.values.array() if isinstance(self.values, Carriers) else self.values
+
+    def unlisted(self) -> Batch:
+        if not isinstance(self.values, Carriers):
+            return self
+        encoding = Encoding.CALLS if self.values.are_calls else Encoding.DOSAGES
+        return Batch(self.labels, self.array, encoding)
 
     def take(self, rows: np.ndarray) -> Batch:
         """`rows` must rise."""
@@ -46,8 +59,13 @@ class Batch:
 
     def rearranged(self, samples: np.ndarray) -> Batch:
         """The same features for these samples. Sample -1 is missing."""
-        move = take_samples if self.encoding is Encoding.CALLS else _take_columns
-        return Batch(self.labels, move(self.values, samples), self.encoding)
+        if isinstance(self.values, Carriers) and (samples >= 0).all():
+            places = np.full(self.values.width, -1, np.int32)
+            places[samples] = np.arange(len(samples))
+            return Batch(self.labels, self.values.among(places, len(samples)), self.encoding)
+        batch = self.unlisted()
+        move = take_samples if batch.encoding is Encoding.CALLS else _take_columns
+        return Batch(self.labels, move(batch.array, samples), batch.encoding)
 
 
 def _take_columns(values: np.ndarray, samples: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ STATISTICS = (
 SCORES = ("Z_LINE", "Z_CURVE", *(f"Z_CURVE{k}" for k in range(2, 8)))
 OF_META = ("COHORTS", "P_HET", "I2_HET", "DIRECTIONS", "ALLELE_NOTE")
 OF_INTERACTION = ("P_INT", "BETA_INT", "SE_INT", "Z_INT")
-OF_RARE = ("MASK", "P_BURDEN", "BETA_BURDEN", "P_BIALLELIC", "SE_BURDEN", "P_APART")
+OF_RARE = ("P_BURDEN", "BETA_BURDEN", "P_BIALLELIC", "SE_BURDEN", "P_APART")
 _OF_CARRIERS = ("N_CARRIERS", "N_BIALLELIC")
 LATER = (
     "SE_DOM", "Q_NONLIN", "AMPLITUDE", "PEAK", *SCORES, "P_ADJ", "N_EVENTS", *OF_INTERACTION,
@@ -93,6 +93,8 @@ def public_table(stored: pa.Table) -> pa.Table:
             columns[name] = minus_log10(stored[source].to_numpy())
         else:
             columns[name] = status_names(stored[name]) if name == "STATUS" else stored[name]
+    if "SET" in columns and "MASK" in columns:  # a label, but it must not move the others
+        columns["MASK"] = columns.pop("MASK")
     return pa.table(columns)
 
 

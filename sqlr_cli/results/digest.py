@@ -18,23 +18,10 @@ from sqlr_cli.results.thresholds import rule_of
 
 _CANDIDATES = 5000
 _HIT_COLUMNS = (
-    "RANK",
-    "SIZE",
-    "N",
-    "DF",
-    "P",
-    "MLOG10P",
-    "Q",
-    "P_NONLIN",
-    "BETA_LIN",
-    "SE_LIN",
-    "EAF",
-    "N_CASES",
-    "COHORTS",
-    "P_HET",
-    "P_LIN",
-    "PEAK",
-)
+    "RANK", "SIZE", "N", "DF", "P", "MLOG10P", "Q", "P_NONLIN", "BETA_LIN", "SE_LIN", "EAF",
+    "N_CASES", "COHORTS", "P_HET", "P_LIN", "PEAK", "N_EVENTS", "P_INT", "P_BURDEN", "BETA_BURDEN",
+    "SE_BURDEN", "P_APART", "P_BIALLELIC", "N_CARRIERS", "N_BIALLELIC",
+)  # fmt: skip
 
 
 class Digest:

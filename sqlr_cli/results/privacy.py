@@ -31,11 +31,17 @@ def shareable_hit(hit: Row) -> Row:
 
 def without_telling_slopes(stored: pa.Table) -> pa.Table:
     """The slope of a variant with one carrier is that person's trait."""
-    if "N_HET" not in stored.column_names:
-        return stored
-    n, het, hom = (stored[name].to_numpy() for name in ("N", "N_HET", "N_HOM"))
-    is_telling = np.any([(size > 0) & (size < MIN_GROUP) for size in (het, hom, n - het - hom)], 0)
-    for name in ("BETA_LIN", "SE_LIN"):
+    if "N_HET" in stored.column_names:
+        n, het, hom = (stored[name].to_numpy() for name in ("N", "N_HET", "N_HOM"))
+        return _without(stored, ("BETA_LIN", "SE_LIN"), het, hom, n - het - hom)
+    if "N_CARRIERS" in stored.column_names:
+        return _without(stored, ("BETA_BURDEN", "SE_BURDEN"), stored["N_CARRIERS"].to_numpy())
+    return stored
+
+
+def _without(stored: pa.Table, names: tuple[str, ...], *sizes: np.ndarray) -> pa.Table:
+    is_telling = np.any([(size > 0) & (size < MIN_GROUP) for size in sizes], 0)
+    for name in names:
         values = np.where(is_telling, np.nan, stored[name].to_numpy())
         stored = stored.set_column(stored.column_names.index(name), name, [values])
     return stored

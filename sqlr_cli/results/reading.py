@@ -11,7 +11,7 @@ from sqlr_cli.readers.tabular.text import opened_text
 
 _BLOCK_BYTES = 1 << 21  # Arrow reads some dozens of blocks ahead
 _MAX_BLOCK_BYTES = 1 << 30
-_TEXTS = ("CHR", "SNP", "A1", "A2", "FEATURE", "LEAD_FEATURE", "SET", "TRAIT", "SELECTED")
+_TEXTS = ("CHR", "SNP", "A1", "A2", "FEATURE", "LEAD_FEATURE", "SET", "MASK", "TRAIT", "SELECTED")
 _INTEGERS = ("RANK", "STEP", "BP", "N")
 
 

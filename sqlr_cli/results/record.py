@@ -73,6 +73,7 @@ class SampleCounts(Part, frozen=True):
     cases: int | None = None
     controls: int | None = None
     rows: int | None = None
+    events: int | None = None
 
 
 class Losses(Part, frozen=True):

@@ -9,6 +9,8 @@ _CURVES = {
     "recessive": "One copy of the minor allele has less than half the effect of two.",
     "overdominant": "Heterozygotes lie above or below both homozygotes.",
     "interaction": "The variants together do more than the sum of their own curves.",
+    "modified": "The effect changes with the column of --interaction.",
+    "biallelic": "People with two hits in the set differ by more than its burden explains.",
     "curved": "The variants together bend, by their own curves.",
 }
 BENDS = tuple(_CURVES)

@@ -94,14 +94,15 @@ def summary_of_table(records: Sequence[RunRecord]) -> str:
 def _trait_cells(record: ScanRecord) -> list[str]:
     samples, features, hits = record.samples, record.features, record.top_hits
     lambdas = (record.lambdas.sqlr, record.lambdas.nonlinear)
+    had = {"cases": samples.cases, "events": samples.events}
     notes = [
-        record.trait.coding * bool(samples.cases),
+        record.trait.coding * any(had.values()),
         lost_text(samples.lost, "samples lost "),
         lost_text({**features.untested, **features.lost}, "left out "),
     ]
     return [
         record.trait.name,
-        f"N {samples.used:,}" + f" ({samples.cases or 0:,} cases)" * bool(samples.cases),
+        f"N {samples.used:,}" + "".join(f" ({n:,} {kind})" for kind, n in had.items() if n),
         f"{features.tested:,} tested",
         "lambda " + ", curve ".join("NA" if value is None else f"{value:.2f}" for value in lambdas),
         f"{record.significant.by_sqlr:,} significant",
@@ -132,6 +133,12 @@ def cohort_lines(record: RunRecord) -> Iterator[Line]:
     )
     if samples.cases:
         yield "", f"{samples.cases:,} cases and {samples.controls:,} controls"
+    if samples.events:
+        yield "", counted(samples.events, "event")
+    if column := record.arguments.get("interaction"):
+        yield "Interaction", f"with {column}: P_INT tests it, and P tests it with the main effect"
+    if record.inputs.kind == "sets" and (most := record.arguments.get("max_maf")):
+        yield "Variants", f"of MAF up to {most}: their burden, each apart, and two hits"
     yield from _inputs(record)
     yield from _covariates(record)
 
@@ -343,7 +350,8 @@ def _hits(label: str, hits: list[Row]) -> Iterator[Line]:
 def _values(hit: Row) -> str:
     shape = hit.get("shape") or {}
     absent = "withheld" if shape.get("pooled") else "NA"
-    shown = "P_COND P_NONLIN_COND" if "SHAPE" in hit else "CD P_GENE P P_LIN P_NONLIN"
+    shown = "P_COND P_NONLIN_COND P_INT" if "SHAPE" in hit else "CD P_GENE P P_LIN P_NONLIN P_INT"
+    shown = "P P_BURDEN P_APART P_BIALLELIC" if "P_BURDEN" in hit else shown
     keys = [key for key in shown.split() if key in hit]
     texts = (absent if hit[key] is None else f"{hit[key]:.2g}" for key in keys)
     values = "  ".join(f"{key} {text:<9}" for key, text in zip(keys, texts))

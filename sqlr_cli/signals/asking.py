@@ -47,6 +47,8 @@ class Asker:
         self._contigs = Contigs.of(genome, lookup.labels["CHR"])
         places = self._contigs.places(lookup.labels["CHR"], lookup.labels["BP"])
         order, thresholds = np.argsort(places, kind="stable"), thresholds_of(self.request)
+        if self.study.sets is not None:  # a common variant may be what a gene's rare ones tag
+            thresholds = dataclasses.replace(thresholds, max_maf=None)
         self.atlas = Atlas(lookup, places, order, places[order], selection, thresholds, self.window)
 
     def _numbers(self, hits: pa.Table, lost: Counter[str]) -> np.ndarray:
@@ -85,12 +87,14 @@ class Asker:
         assert sets is not None
         chosen = self.study.selection.rows(labels, Counter())
         members = sets.members(labels.take(chosen), self.study.genome)
-        for name, index in zip(hits["SET"].to_pylist(), index_in(hits["SET"], sets.names)):
-            if index < 0 or not len(own := chosen[members[index]]):
+        numbers = {tuple(row.values()): i for i, row in enumerate(sets.labels.to_pylist())}
+        for names in hits.select(sets.labels.column_names).to_pylist():
+            index = numbers.get(tuple(names.values()))
+            if index is None or not len(own := chosen[members[index]]):
                 self.lost["not in the sets"] += 1
                 continue
-            owner = base.owner | {"SET": name}
-            yield OfSet(owner, base.trait, self._model(fitter, own), base.bound, own)
+            question = base.owner | names, base.trait, self._model(fitter, own), base.bound, own
+            yield OfSet(*question, max_maf=self.request.max_maf)
 
     def of_genes(self, base: Question, hits: pa.Table, fitter: Fitter) -> Iterator[Question]:
         """In a window, the bound is the weakest eGene's, for as many tests as this one has."""

@@ -49,6 +49,20 @@ class Claim:
 
         return cls(members, log_p)
 
+    @classmethod
+    def of_rare_set(cls, search: Search, members: Sequence[int]) -> Claim:
+        from sqlr_cli.association.rare_sieve import RareScanner
+        from sqlr_cli.association.rare_test import rare_sets
+
+        def log_p(model: TraitModel) -> float:
+            if (model := model.diploid or model).scanner is None or model.scanner.line_only:
+                return np.nan
+            values = [search.region.batch(member).values for member in members]
+            sets = rare_sets(values, [np.arange(len(members))], model.view)
+            return float(RareScanner(model.scanner.model).test(sets)["LOG_P_BIALLELIC"][0])
+
+        return cls(members, log_p)
+
 
 @dataclass(frozen=True)
 class Checked:
@@ -117,7 +131,7 @@ def _neighbours(claim: Claim, search: Search, columns: np.ndarray) -> list[int]:
 def _other_scales(claim: Claim, search: Search, columns: np.ndarray) -> Iterator[np.ndarray]:
     """The trait: for cases on the scale of risk, and else on the likeliest and as normal scores."""
     if (trait := search.conditioner.cohort.trait).is_binary:
-        yield trait.values
+        yield from [trait.values] * (trait.follow_up is None)
         return
     curves = with_curves(_lines(claim, search))
     if (

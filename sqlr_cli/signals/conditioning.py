@@ -66,9 +66,16 @@ class Conditioner:
         return not (summary.has_score_tests or summary.line_factor)
 
     def rough(self, region: Region, columns: np.ndarray, line_only: bool = False) -> Evidence:
-        fit = region.fits(extended(self.design, columns), np.isnan(columns).any(axis=0))
+        modifier = None if line_only else self.cohort.modifier
+        fit = region.fits(extended(self.design, columns), np.isnan(columns).any(axis=0), modifier)
         levels = LINE if line_only or self._context.line_only else GENOTYPE
+        levels = modifier.joint(2)[1] if modifier else levels
         return Evidence(fit, np.nan_to_num(best_level(fit, levels).log_p * (fit.pivots[0] > 0)))
+
+    def columns(self, dosages: np.ndarray) -> np.ndarray:
+        """All that these variants are tested for."""
+        own, modifier = with_curves(dosages), self.cohort.modifier
+        return np.vstack([own * factor for factor in modifier.factors]) if modifier else own
 
     def linkage(self, region: Region, dosages: np.ndarray) -> np.ndarray:
         """Each variant's r^2 with these, beyond what the model explains of both."""

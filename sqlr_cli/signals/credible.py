@@ -51,7 +51,10 @@ def _log_bayes_factors(search: Search, signal: int, others: Sequence[int]) -> np
     if search.region.has_gaps[rivals].any():
         # Among close proxies, the luck of who is missing would decide.
         filled = _filled(search.region.dosages(rivals.tolist()))
-        factors[rivals] = _under_g_prior(dense_fit(design, filled), prior)
+        fit = dense_fit(design, filled, search.conditioner.cohort.modifier)
+        factors[rivals] = _under_g_prior(fit, prior)
+    if search.region.has_dosages:
+        factors[rivals] = _as_if_typed(factors[rivals], search.region.dosages(rivals.tolist()))
     paired = search.to_pair(evidence.log_p, [signal])
     if search.conditioner.is_exact and not search.region.has_gaps[paired].any():
         lines = Lines(design, search.region.dosages(paired.tolist()))
@@ -64,6 +67,16 @@ def _log_bayes_factors(search: Search, signal: int, others: Sequence[int]) -> np
         factors[best[1:]] *= np.clip(np.divide(kept[1:], max(kept[0], 1e-9)), 1e-9, 1)
         factors *= np.clip(kept[0], 1e-9, 1)
     return factors
+
+
+def _as_if_typed(factors: np.ndarray, dosages: np.ndarray) -> np.ndarray:
+    """A variant that is imputed worse than the best has lost evidence, and may be as good.
+
+    A dosage's distance from a call gives the least variance that its genotype can have.
+    """
+    doubt = np.nanmean(dosages % 1 * (1 - dosages % 1), axis=1)
+    quality = 1 / (1 + doubt / np.maximum(np.nanvar(dosages, axis=1), 1e-12))
+    return np.minimum(factors * np.maximum(quality[factors.argmax()] / quality, 1), factors.max())
 
 
 def _filled(dosages: np.ndarray) -> np.ndarray:
@@ -91,7 +104,7 @@ def _prior(fit: Fit, lead: int) -> float:
 
 def _under_g_prior(fit: Fit, prior: float) -> np.ndarray:
     df = np.cumsum(fit.pivots > 0, axis=0, dtype=float)
-    return np.logaddexp(*_factors(_shares(fit), df, fit.nu, prior)) - np.log(2)
+    return special.logsumexp(_factors(_shares(fit), df, fit.nu, prior), axis=0) - np.log(fit.size)
 
 
 def _factors(shares: np.ndarray, df: ArrayLike, nu: np.ndarray, prior: float) -> np.ndarray:

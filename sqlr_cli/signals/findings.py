@@ -14,7 +14,7 @@ from sqlr_cli.messages.wording import BENT_BELOW
 from sqlr_cli.readers.source import VARIANT_LABELS
 from sqlr_cli.results.columns import minus_log10
 from sqlr_cli.results.record import RegionPlot
-from sqlr_cli.signals.claims import Checked, Claim, check
+from sqlr_cli.signals.claims import BENT, Checked, Claim, check
 from sqlr_cli.signals.credible import credible_set
 from sqlr_cli.signals.dominance import Dominance
 from sqlr_cli.signals.grouping import Locus
@@ -48,6 +48,7 @@ class Unit:
 
     members: Sequence[int]
     bent: Sequence[int]
+    is_rare: bool = False
 
 
 def describe(locus: Locus, owner: dict[str, str], unit: Unit | None = None) -> Finding:
@@ -60,15 +61,21 @@ def describe(locus: Locus, owner: dict[str, str], unit: Unit | None = None) -> F
     return Finding(owner, described, _plot(search, signals[0]))
 
 
-def _joint(search: Search, signals: list[int], unit: Unit) -> tuple[Checked, Checked]:
-    """The check of all that bends in it, and of what does beside the signals' own curves."""
-    claim = Claim.of_set(search, unit.members)
-    whole = check(claim, search, [], alone := claim.log_p(search.conditioner.model))
-    return whole, check(claim, search, signals, alone) if whole.is_bent else whole
+def _joint(search: Search, signals: list[int], unit: Unit) -> tuple[str, float]:
+    """The verdict on all that bends in it, and its log p."""
+    claim = (Claim.of_rare_set if unit.is_rare else Claim.of_set)(search, unit.members)
+    others = [signal for signal in signals if signal not in unit.members] * unit.is_rare
+    whole = check(claim, search, others, alone := claim.log_p(search.conditioner.model))
+    if not whole.is_bent:
+        return whole.doubt or ("few" if np.isnan(whole.log_p) else "additive"), whole.log_p
+    if unit.is_rare:
+        return "biallelic", whole.log_p
+    is_beyond_curves = check(claim, search, signals, alone).log_p < np.log(BENT_BELOW)
+    return "interaction" if is_beyond_curves else "curved", whole.log_p
 
 
 def _signal(
-    locus: Locus, signal: int, others: list[int], joint: tuple[Checked, Checked] | None
+    locus: Locus, signal: int, others: list[int], joint: tuple[str, float] | None
 ) -> Signal:
     search, region = locus.search, locus.search.region
     statistics, variant = search.test(signal), region.batch(signal)
@@ -80,7 +87,9 @@ def _signal(
     degree, word = _dominance(curved, dosages, checked.log_p)
     verdict, log_p = _verdict(checked, shape, dosages, word), checked.log_p
     if joint and not checked.is_bent:
-        verdict, log_p = _joint_verdict(*joint), joint[0].log_p
+        verdict, log_p = joint
+    if search.test(signal, others).get("LOG_P_INT", [0])[0] < BENT:
+        verdict = "modified"
     credible, positions = credible_set(search, signal, others), region.labels["BP"].to_numpy()
     names = region.labels.take(credible.variants).select(VARIANT_LABELS).to_pylist()
     values = {
@@ -107,13 +116,14 @@ def _name(variant: dict[str, object]) -> str:
 def _dominance(
     model: TraitModel, dosages: np.ndarray, log_p: float
 ) -> tuple[tuple[float, float, float], str]:
-    """On SQLR's scale, which no outlier sways; but the degree for cases is of the log odds."""
+    """On SQLR's scale, which no outlier sways; but for cases in log odds, if they are finite."""
     if model.scanner is None or np.isnan(log_p):
         return (np.nan, np.nan, np.nan), "few"
     scored, cohort = Dominance.of(model.scanner.model.sqlr.design, dosages), model.cohort
-    if not cohort.trait.is_binary:
+    if not cohort.trait.is_binary or cohort.trait.follow_up is not None:
         return scored.degree, scored.word
-    return Dominance.of_log_odds(cohort.trait.values, cohort.basis, dosages).degree, scored.word
+    degree = Dominance.of_log_odds(cohort.trait.values, cohort.basis, dosages).degree
+    return degree if np.isfinite(degree).all() else scored.degree, scored.word
 
 
 def _verdict(checked: Checked, shape: Shape, dosages: np.ndarray, word: str) -> str:
@@ -123,12 +133,6 @@ def _verdict(checked: Checked, shape: Shape, dosages: np.ndarray, word: str) -> 
     if min(sizes.min(), *(group["n"] for group in shape["groups"])) < MIN_GROUP or word == "few":
         return "few"
     return word if checked.is_bent else checked.doubt or "additive"
-
-
-def _joint_verdict(whole: Checked, beside_curves: Checked) -> str:
-    if not whole.is_bent:
-        return whole.doubt or ("few" if np.isnan(whole.log_p) else "additive")
-    return "interaction" if beside_curves.log_p < np.log(BENT_BELOW) else "curved"
 
 
 def _plot(search: Search, lead: int) -> RegionPlot:

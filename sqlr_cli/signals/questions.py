@@ -48,19 +48,27 @@ class OfWindow(Question):
         return [describe(Locus(search, search.stepwise([lead], self.bound), self.hits), self.owner)]
 
 
+@dataclass(frozen=True, kw_only=True)
 class OfSet(Question):
     """Its hits are the members. The best of them is a signal, whatever its own p-value."""
 
+    max_maf: float | None = None
+
     def answer(self, atlas: Atlas, conditioner: Conditioner) -> list[Finding | None]:
         search = _around(self.hits, atlas, conditioner)
-        if not (members := _places(search, self.hits)):
+        members = _places(search, self.hits)
+        if members and (most := self.max_maf) is not None:
+            frequencies = search.region.minor_frequencies()
+            members = [member for member in members if 0 < frequencies[member] <= most + 1e-9]
+        if not members:
             return [None]
         lead = min(members, key=lambda member: search.rough().log_p[member])
         best = search.best([], [lead])
         bound = self.bound - math.log(len(search.region))  # a variant is one of many
         lead = best if best is not None and search.log_p(best) <= bound else lead
         signals = search.stepwise([lead], bound)
-        return [describe(Locus(search, signals, self.hits), self.owner, Unit(members, signals[:1]))]
+        unit = Unit(members, signals[:1], self.max_maf is not None)
+        return [describe(Locus(search, signals, self.hits), self.owner, unit)]
 
 
 @dataclass(frozen=True, kw_only=True)

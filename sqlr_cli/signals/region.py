@@ -7,9 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from sqlr_cli.algebra.carriers import Values
 from sqlr_cli.algebra.design import Design, Fit, fit_columns
 from sqlr_cli.algebra.frequencies import Tally, Thresholds
-from sqlr_cli.algebra.genotype_sieve import GenotypeSieve, Summands
+from sqlr_cli.algebra.genotype_sieve import Crossing, GenotypeSieve, Summands
+from sqlr_cli.algebra.modifier import Modifier
 from sqlr_cli.algebra.sieves import DOSAGE_SIEVE
 from sqlr_cli.algebra.view import SampleView
 from sqlr_cli.association.observed import observe
@@ -55,47 +57,57 @@ class Region:
     def _rows(self) -> int:
         return len(self._view if self._view.rows is None else self._view.rows)
 
+    def minor_frequencies(self) -> np.ndarray:
+        return 0.5 - np.abs(np.concatenate([tally.frequency for _, tally in self._tallies]) - 0.5)
+
     def carriers(self) -> np.ndarray:
         """Nearly the number of those who have the minor allele."""
         tallies = (tally for _, tally in self._tallies)
         return np.concatenate([np.minimum(t.alleles - t.hom, t.n - t.hom) for t in tallies])
+
+    @property
+    def has_dosages(self) -> bool:
+        return any(tally.squares is not None for _, tally in self._tallies)
 
     @functools.cached_property
     def has_gaps(self) -> np.ndarray:
         return np.concatenate([tally.n < tally.samples for _, tally in self._tallies])
 
     @functools.cached_property
-    def _tallies(self) -> list[tuple[np.ndarray, Tally]]:
+    def _tallies(self) -> list[tuple[Values, Tally]]:
         return list(map(self._tally, self._batches))
 
-    def _tally(self, batch: Batch) -> tuple[np.ndarray, Tally]:
+    def _tally(self, batch: Batch) -> tuple[Values, Tally]:
         values = self._view.narrow(batch.values)
         return values, Tally.of_genotypes(values, self._view)
 
-    def fits(self, design: Design, absent: np.ndarray | None = None) -> Fit:
+    def fits(self, design: Design, absent: np.ndarray, modifier: Modifier | None = None) -> Fit:
         """The cohort's rows that are `absent` count as missing for every variant."""
         view, batches = self._view, self._batches
+        dense = functools.partial(self._dense_fit, design, modifier)
         if design.whitening is not None or view.rows is not None:
-            return Fit(np.hstack([self._dense_fit(design, b.values).table for b in batches]))
+            return Fit(np.hstack([dense(b.values).table for b in batches]))
         tallies = self._tallies
-        if absent is not None and absent.any():
+        if absent.any():
             samples = np.arange(view.width)
             samples[view.samples[absent]] = -1
             tallies = [self._tally(batch.rearranged(samples)) for batch in batches]
-        sieve, tables = GenotypeSieve({0: Summands([design], [])}, view.layout), []
+        crossings = [Crossing(design, modifier.factors, modifier.pairs(2))] if modifier else []
+        sieve, tables = GenotypeSieve({0: Summands([design], [], crossings)}, view.layout), []
         for values, tally in tallies:
             summed = sieve(values, tally).of(0)
-            tables.append(summed.fits[0].table)
+            tables.append([*summed.fits, *summed.crossed][-1].table)
             if len(rows := np.flatnonzero(summed.imprecise & (summed.unit != 0))):
-                tables[-1][:, rows] = self._dense_fit(design, values[rows]).table
+                tables[-1][:, rows] = dense(values[rows]).table
         return Fit(np.hstack(tables))
 
-    def _dense_fit(self, design: Design, values: np.ndarray) -> Fit:
+    def _dense_fit(self, design: Design, modifier: Modifier | None, values: Values) -> Fit:
         size = max(_DENSE_CELLS // self._rows, _LEAST_DENSE * bool(design.whitening), 1)
         parts = (self._view.dense(values[at : at + size]) for at in range(0, len(values), size))
-        return Fit(np.hstack([dense_fit(design, dosages).table for dosages in parts]))
+        return Fit(np.hstack([dense_fit(design, x, modifier).table for x in parts]))
 
 
-def dense_fit(design: Design, dosages: np.ndarray) -> Fit:
+def dense_fit(design: Design, dosages: np.ndarray, modifier: Modifier | None) -> Fit:
     columns = DOSAGE_SIEVE.imputing(design.whitening is not None).columns(dosages)
-    return fit_columns(design, columns.values, columns.missing)
+    values = modifier.crossed(columns.values) if modifier else columns.values
+    return fit_columns(design, values, columns.missing)

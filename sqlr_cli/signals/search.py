@@ -9,7 +9,7 @@ import numpy as np
 from sqlr_cli.algebra.genotype_sieve import Statistics
 from sqlr_cli.association.fitters import TraitModel
 from sqlr_cli.results.store import sort_key
-from sqlr_cli.signals.conditioning import Conditioner, Evidence, test_variant, with_curves
+from sqlr_cli.signals.conditioning import Conditioner, Evidence, test_variant
 from sqlr_cli.signals.pairs import Lines
 from sqlr_cli.signals.region import Region
 
@@ -32,7 +32,7 @@ class Search:
         self._test = functools.cache(functools.partial(Search._tested, own))
 
     def columns(self, signals: Sequence[int]) -> np.ndarray:
-        return with_curves(self.region.dosages(signals))
+        return self.conditioner.columns(self.region.dosages(signals))
 
     def _roughly(self, given: frozenset[int]) -> Evidence:
         return self.conditioner.rough(self.region, self.columns(sorted(given)))

@@ -109,7 +109,8 @@ def metadata(results: SavedResults, submission: Submission, file_name: str, md5:
         "analysis_software": results.software,
         "adjusted_covariates": [covariate.name for covariate in record.covariates],
         "author_notes": f"{_NOTES} Trait coding: {record.trait.coding}."
-        + " beta is a log odds ratio." * results.is_case_control,
+        + " beta is a log odds ratio." * results.is_case_control
+        + " beta is a log hazard ratio." * results.is_timed,
         "is_harmonised": False,
         "is_sorted": True,
     }

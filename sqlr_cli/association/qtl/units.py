@@ -43,7 +43,7 @@ class GeneBlock:
         batches = list(self.matrix.read(Counter()))
         labels = pa.concat_tables(batch.labels.select(["FEATURE", ROW]) for batch in batches)
         order = np.searchsorted(labels[ROW].to_numpy(), np.concatenate(self.rows))
-        values = np.concatenate([batch.values for batch in batches])
+        values = np.concatenate([batch.array for batch in batches])
         return labels["FEATURE"].take(order).combine_chunks(), values[order]
 
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
@@ -54,15 +54,16 @@ class Variants:
     """In memory, for a view's samples, in the order of their `places`. Calls stay packed."""
 
     def __init__(self, batches: Sequence[Batch], view: SampleView, contigs: Contigs) -> None:
+        batches = [batch.unlisted() for batch in batches]
         calls = [batch for batch in batches if batch.encoding is Encoding.CALLS]
         others = [batch for batch in batches if batch.encoding is not Encoding.CALLS]
         labels = pa.concat_tables(b.labels.select([*VARIANT_LABELS, ROW]) for b in calls + others)
         places, self._samples = contigs.places(labels["CHR"], labels["BP"]), len(view)
         self._order = np.lexsort((labels[ROW].to_numpy(), places))
         self.labels, self.places = labels.take(self._order).drop_columns(ROW), places[self._order]
-        packed = (take_samples(batch.values, view.samples) for batch in calls)
+        packed = (take_samples(batch.array, view.samples) for batch in calls)
         self._calls = np.concatenate([np.empty((0, (len(view) + 3) // 4), np.uint8), *packed])
-        dosages = (view.narrow(batch.values) for batch in others)
+        dosages = (view.narrow_array(batch.array) for batch in others)
         self._dosages = np.concatenate([np.empty((0, len(view)), np.float32), *dosages])
 
     def __len__(self) -> int:

@@ -88,7 +88,7 @@ def _measure(plan: ScanPlan, block: GeneBlock, request: QtlRequest) -> _Rates:
         variant=max(reading + by_variants - least, 0) / variants,
         pair=max(by_both - by_genes - by_variants + least, 0) / rows / variants,
         worker_bytes=memory.private_peak(),
-        variant_bytes=sum(batch.values.nbytes for batch in batches) / variants,
+        variant_bytes=sum(batch.array.nbytes for batch in batches) / variants,
     )
 
 
@@ -96,7 +96,7 @@ def _first_variants(block: GeneBlock) -> list[Batch]:
     batches: list[Batch] = []
     for batch in block.variants.read(Counter()):
         batches.append(batch)
-        if sum(map(len, batches)) > _VARIANTS or sum(b.values.nbytes for b in batches) > _BYTES:
+        if sum(map(len, batches)) > _VARIANTS or sum(b.array.nbytes for b in batches) > _BYTES:
             break
     return batches
 

@@ -5,7 +5,6 @@ an effect, so a strong line is taken out of the trait before the scoring.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +15,6 @@ from sqlr_cli.algebra.sieves import Columns
 from sqlr_cli.models.continuous.normal import NormalModel
 from sqlr_cli.models.continuous.residuals import robust_sd
 from sqlr_cli.models.continuous.spread import spread_changes
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 _STRONG = 0.2  # n R2^2: about the noncentrality that scoring can lend to a curve
 _FULL_DISTORTION = 0.05  # a nearly normal trait is hardly bent, and needs a stronger line
@@ -61,7 +57,7 @@ class NormalTest:
             curved.table[:, rows] = again.table
         return scored, less_curved(scored, curved, levels) if levels.is_crossed else curved
 
-    def from_carriers(self, columns: csr_array, fit: Fit) -> np.ndarray:
+    def from_carriers(self, columns: object, fit: Fit) -> np.ndarray:
         return deviates(fit)[0]
 
     def likelihood_ratio(self, fit: Fit, n: np.ndarray, share: np.ndarray) -> np.ndarray:

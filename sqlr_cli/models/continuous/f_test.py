@@ -28,6 +28,9 @@ class FTest:
     def fit_lines(self, lines: Columns) -> Fit:
         return fit_columns(self.design, lines.values, lines.missing)
 
+    def from_carriers(self, columns: object, fit: Fit) -> Statistics:
+        return self._statistics(fit)
+
     def second_slope(self, fit: Fit, columns: Columns | None) -> tuple[np.ndarray, np.ndarray]:
         statistics = self._statistics(fit)
         return statistics["BETA_DOM"], statistics["SE_DOM"]

@@ -87,12 +87,6 @@ def _less(fit: Fit, information: np.ndarray) -> Fit:
 
 
 def _skewed_step(fit: Fit, columns: np.ndarray, expected: np.ndarray) -> Estimates:
-    """For a few carriers, this is the log of their events over those expected, each plus a half.
-
-    `columns` are [column, feature, sample or class], less the model's part.
-    """
-    squares, step = expected * columns**2, Estimates.one_step(fit)
-    skew = np.sum(squares * columns, axis=2) / np.maximum(squares.sum(axis=2), 1e-300)
-    skew = np.where(np.abs(skew) < 1e-6, 1e-6, skew)
-    excess = skew * step.beta / (1 + (skew * step.se) ** 2 / 2)
-    return Estimates(np.log1p(np.maximum(excess, -0.99)) / skew, step.se)
+    """`columns` are [column, feature, sample or class], less the model's part."""
+    squares = expected * columns**2
+    return Estimates.skewed(fit, squares.sum(axis=2), np.sum(squares * columns, axis=2))

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import special
 
 from sqlr_cli.algebra.basis import frame_of
 from sqlr_cli.algebra.design import Design, Fit, fit_columns
 from sqlr_cli.algebra.genotype_sieve import Statistics, Summed
+from sqlr_cli.algebra.laws import log_p_of
 from sqlr_cli.algebra.levels import Levels
 from sqlr_cli.algebra.sieves import Columns
 from sqlr_cli.models.discrete.events import EventModel
@@ -19,6 +20,9 @@ from sqlr_cli.models.discrete.score_test import (
     column_events,
     genotype_events,
 )
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 DEPARTURE = np.array([-0.5, 1, -0.5])  # of the heterozygotes, from the three genotypes
 
@@ -38,6 +42,17 @@ class Estimates:
     def one_step(cls, fit: Fit) -> Estimates:
         se = 1 / np.where((fit.pivots > 0) & (fit.nu >= 2), fit.pivots, np.nan)
         return cls(fit.components * se, se)
+
+    @classmethod
+    def skewed(cls, fit: Fit, second: np.ndarray, third: np.ndarray) -> Estimates:
+        """For a few carriers, the log of their events over those expected, each plus a half.
+
+        The columns' second and third moments are weighted by the samples' variances.
+        """
+        skew, step = third / np.maximum(second, 1e-300), cls.one_step(fit)
+        skew = np.where(np.abs(skew) < 1e-6, 1e-6, skew)
+        excess = skew * step.beta / (1 + (skew * step.se) ** 2 / 2)
+        return cls(np.log1p(np.maximum(excess, -0.99)) / skew, step.se)
 
     def are_large(self, deviate: np.ndarray, per_unit: np.ndarray | float = 1.0) -> np.ndarray:
         line = (deviate**2 > _HIT) & (np.abs(self.beta[0] * per_unit) > _LARGE)
@@ -84,6 +99,15 @@ class ScoreLine[Model: EventModel]:
     def from_columns(self, columns: Columns) -> Statistics:
         fit = self.fit(columns)
         return _statistics(fit, *self.estimates(columns, fit))
+
+    def from_carriers(self, columns: csr_array, fit: Fit) -> Statistics:
+        deviate, variance = ScoreTest(self.tested).from_carriers(columns, fit), self.model.variance
+        estimates = Estimates.skewed(fit, *(columns.power(k) @ variance for k in (2, 3)))
+        for row in np.flatnonzero(estimates.are_large(deviate)[0]).tolist():
+            line, step = columns[[row]].toarray(), estimates.beta[0, row]
+            beta, se = self.model.firth(line, np.ones(line.size, bool), step)
+            estimates.beta[:, row], estimates.se[:, row] = beta, se
+        return _statistics(fit, estimates, deviate)
 
     def deviates(self, columns: Columns, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
         """Of the lines' tails; and their likeliest slopes, in SEs."""
@@ -146,6 +170,6 @@ def _statistics(fit: Fit, estimates: Estimates, deviate: np.ndarray) -> Statisti
             np.clip(back, se / _SE_RANGE, se * _SE_RANGE),
         ),
         "F_LIN": fit.components[0] ** 2 * tested,
-        "LOG_P_LIN": np.log(2) + special.log_ndtr(-np.abs(deviate)) * tested,
+        "LOG_P_LIN": log_p_of(deviate) * tested,
         **dict(zip(("BETA_DOM", "SE_DOM"), (*departure, *error))),
     }

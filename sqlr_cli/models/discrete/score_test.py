@@ -22,7 +22,7 @@ from sqlr_cli.algebra.levels import (
     log_p_curved,
 )
 from sqlr_cli.algebra.sieves import Columns
-from sqlr_cli.models.continuous.curvature import fitted_lines
+from sqlr_cli.models.continuous.curvature import CLEAR_LINE, fitted_lines
 from sqlr_cli.models.continuous.spread import OwnScale
 from sqlr_cli.models.discrete import score_tails
 from sqlr_cli.models.discrete.score_laws import Laws
@@ -72,6 +72,9 @@ class ScoreTest:
         scored, curved = _corrected_fits(self.model, columns, levels)
         strong = self._has_strong_line(scored, levels.lines)
         scored, curved = (_as_chi_square(fit, self.model.laws) for fit in (scored, curved))
+        if levels.is_crossed:  # a rare variant's line may be steep, and yet explain little
+            is_clear = np.sum(scored.components[: levels.lines] ** 2, axis=0) > 2 * CLEAR_LINE
+            strong |= is_clear & (log_p_curved(curved, levels) < _NOTABLE)
         for row in np.flatnonzero(strong).tolist():
             if beside := self._curves_beside_line(columns.take([row]), levels):
                 curved.table[:, [row]] = beside.table
@@ -85,6 +88,8 @@ class ScoreTest:
         laws, design = self.model.laws, self.design
         scores = deviates(_as_chi_square(fit, laws))[0]
         rows = np.flatnonzero(score_tails.is_far(scores**2, column_events(laws, columns), _SKEWED))
+        if not len(rows):
+            return scores
         if (corrected := laws.of_carriers(columns[rows], scores[rows])) is not None:
             scores[rows] = corrected
         for row in rows.tolist() if corrected is None else ():

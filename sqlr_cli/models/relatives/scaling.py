@@ -54,15 +54,8 @@ class ScaledSieveTest:
         return self.test.samples_per_event
 
     def from_carriers(self, columns: sparse.csr_array, fit: Fit) -> np.ndarray:
-        deviates, factors = self.test.from_carriers(columns, fit), np.empty(columns.shape[0])
-        own = as_fit(deviates[None])
-        is_dense = self.factors.need_columns(own.reordered([0, 0]))[0]
-        if not is_dense.all():
-            factors[:] = self.factors.of(own, 1, None)[0]
-        for row in np.flatnonzero(is_dense).tolist():
-            column = Columns.whole(columns[[row]].toarray()[None])
-            factors[row] = self.factors.of(own.take([row]), 1, column)[0, 0]
-        return deviates / np.sqrt(factors)
+        deviates = self.test.from_carriers(columns, fit)
+        return deviates / np.sqrt(_of_carriers(self.factors, columns, deviates))
 
     def likelihood_ratio(self, fit: Fit, n: np.ndarray, share: np.ndarray) -> np.ndarray:
         return self.test.likelihood_ratio(fit, n, share)
@@ -98,6 +91,11 @@ class ScaledLinearTest:
         fit = self.test.fit_lines(lines)
         return _scaled(fit, self.factors.of(fit, fit.size, lines))
 
+    def from_carriers(self, columns: sparse.csr_array, fit: Fit) -> Statistics:
+        statistics = self.test.from_carriers(columns, fit)
+        factors = _of_carriers(self.factors, columns, np.sqrt(statistics["F_LIN"]))
+        return self._scaled(statistics, factors[None])
+
     def second_slope(self, fit: Fit, columns: Columns | None) -> tuple[np.ndarray, np.ndarray]:
         beta, se = self.test.second_slope(fit, columns)
         return beta, se * np.sqrt(self.factors.of(fit, 1, columns)[1])
@@ -113,6 +111,17 @@ class ScaledLinearTest:
         }
         scaled = {name: values * changes.get(name, 1) for name, values in statistics.items()}
         return scaled | {"LOG_P_LIN": np.log(2) + special.log_ndtr(deviate)}
+
+
+def _of_carriers(factors: Factors, columns: sparse.csr_array, deviates: np.ndarray) -> np.ndarray:
+    """Those of sparse lines."""
+    fit = as_fit(np.array([deviates, 0 * deviates]))
+    is_dense = factors.need_columns(fit)[0]
+    found = np.empty(len(deviates)) if is_dense.all() else factors.of(fit, 1, None)[0]
+    for row in np.flatnonzero(is_dense).tolist():
+        line = Columns.whole(columns[[row]].toarray()[None])
+        found[row] = factors.of(as_fit(deviates[None, [row]]), 1, line)[0, 0]
+    return found
 
 
 def _with_line(f: np.ndarray, size: int) -> Fit:

@@ -1,5 +1,6 @@
 """PLINK 2's .pgen, through pgenlib."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sqlr_cli.algebra.carriers import Carriers, starts_of
 from sqlr_cli.messages.errors import InputError, import_extra
 from sqlr_cli.readers.chromosomes import stated_autosomes
 from sqlr_cli.readers.genotypes import dosages
@@ -23,6 +25,7 @@ from sqlr_cli.readers.genotypes.plink_text import (
 from sqlr_cli.readers.genotypes.variants import (
     ALLELE,
     VARIANT,
+    batch_size,
     by_allele,
     catalogue_variants,
     consecutive_runs,
@@ -31,10 +34,12 @@ from sqlr_cli.readers.genotypes.variants import (
 )
 from sqlr_cli.readers.opened import require_file
 from sqlr_cli.readers.selection import Selection
-from sqlr_cli.readers.source import Batch, Catalogue, Source
+from sqlr_cli.readers.source import Batch, Catalogue, Encoding, Source
 from sqlr_cli.readers.tabular.numbers import as_mask
 
 _HEADER_BYTES = 12
+_LISTED_AT_ONCE = 8192
+_SAMPLES_PER_CARRIER = 40  # a call with more carriers is cheaper when packed
 _MODES_WITH_INDEX = (0x20, 0x21)  # whose header is in a .pgi file
 _MODES_WITH_TYPES = (0x10, 0x11, 0x30, 0x31)  # whose records each have a type
 
@@ -49,7 +54,9 @@ def open_pgen(prefix: str) -> Source:
     def catalogue(selection: Selection) -> Catalogue:
         file = _Pgen(os.path.abspath(pgen), header, n)
         chunks = map(file.register, numbered(read_variant_file(pvar)))
-        found = catalogue_variants(chunks, selection, file.decode, n, batches_per_block=2)
+        found = catalogue_variants(
+            chunks, selection, file.decode, n, _batches_per_block(file, header)
+        )
         file.check_counts(pvar, psam)
         return found
 
@@ -58,6 +65,14 @@ def open_pgen(prefix: str) -> Source:
         autosomes=stated_autosomes(header_lines(pvar)), passed_over=table.passed_over,
         seconds_per_value=1e-9,
     )  # fmt: skip
+
+
+def _batches_per_block(file: _Pgen, header: bytes) -> int:
+    """More where most variants are rare, so that a block is about as much work."""
+    variants = int.from_bytes(header[3:7], "little") if header[2] > 1 else 0
+    packed = variants * file.samples / 4
+    most = max(_LISTED_AT_ONCE // batch_size(file.samples), 2)
+    return int(np.clip(packed / os.path.getsize(file.path), 2, most))
 
 
 def _read_header(path: str) -> bytes:
@@ -107,10 +122,39 @@ class _Pgen:
         with blaming(self.path):
             alleles = b"".join(part.tobytes() for part in self.multiallelic)
             reader = _reader(self.path, self.samples, self.variants, alleles, identity(self.path))
-            dtype = np.float32 if self._may_hold_dosages() else np.int8
-            parts = slices(labels, dosages.decoded_size(self.samples))
-            pieces = ((part, self._read(reader, part, dtype)) for part in parts)
-            yield from dosages.as_batches(pieces, self.samples)
+            for part in slices(labels, _LISTED_AT_ONCE):
+                listed, is_listed = self._listed(reader, part)
+                yield from listed
+                yield from dosages.as_batches(
+                    self._pieces(reader, part.filter(~is_listed)), self.samples
+                )
+
+    def _pieces(self, reader: Any, labels: pa.Table) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        dtype = np.float32 if self._may_hold_dosages() else np.int8
+        for part in slices(labels, dosages.decoded_size(self.samples)):
+            yield part, self._read(reader, part, dtype)
+
+    def _listed(self, reader: Any, labels: pa.Table) -> tuple[list[Batch], np.ndarray]:
+        """The rare variants that the file stores as lists, and marks for their rows."""
+        has, read = reader.has_sparse, reader.read_sparse8
+        if self._may_hold_dosages():
+            has, read = reader.has_sparse_dosages, reader.read_sparse_dosages32
+        variants = labels[VARIANT].to_numpy()
+        is_listed = np.fromiter(map(has, variants.tolist()), bool, len(labels))
+        is_listed &= ~as_mask(pc.match_substring(labels["A2"], ","))
+        if not len(rows := np.flatnonzero(is_listed)):
+            return [], is_listed
+        carriers = _as_carriers(list(map(read, variants[rows].tolist())), self.samples)
+        is_hard, labels = carriers.are_whole(), labels.take(rows)
+        is_short = carriers.sizes <= self.samples // _SAMPLES_PER_CARRIER
+        is_listed[rows[is_hard & ~is_short]] = False
+        return [
+            Batch(
+                labels, dataclasses.replace(carriers, are_calls=are_calls), Encoding.CARRIERS
+            ).take(own)
+            for are_calls, kept in ((True, is_hard & is_short), (False, ~is_hard))
+            if len(own := np.flatnonzero(kept))
+        ], is_listed
 
     def _read(self, reader: Any, labels: pa.Table, dtype: type) -> np.ndarray:
         variants, alleles = labels[VARIANT].to_numpy(), labels[ALLELE].to_numpy()
@@ -125,6 +169,15 @@ class _Pgen:
         if dtype is np.float32 and values.min() < 0:
             np.copyto(values, np.nan, where=values < 0)
         return values
+
+
+def _as_carriers(lists: list[tuple[np.ndarray, np.ndarray]], width: int) -> Carriers:
+    samples, copies = zip(*lists)
+    starts, flips = starts_of(np.fromiter(map(len, samples), int)), np.zeros(len(lists), bool)
+    values = np.concatenate(copies, dtype=np.float32)
+    values[values < 0] = np.nan
+    listed = np.concatenate(samples).view(np.int32)
+    return Carriers(starts, listed, values, flips, width, copies[0].dtype == np.int8)
 
 
 @functools.lru_cache(maxsize=OPEN_FILES)

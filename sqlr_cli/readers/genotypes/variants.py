@@ -132,7 +132,7 @@ def spread_over_contigs(labels: pa.Table, samples: int) -> pa.Table:
 
 
 def excerpts_by(decode: Decode, labels: pa.Table) -> Iterator[Excerpt]:
-    return (Excerpt.of(batch.labels, batch.values) for batch in decode(labels))
+    return (Excerpt.of(batch.labels, batch.array) for batch in decode(labels))
 
 
 def slices(labels: pa.Table, size: int) -> Iterator[pa.Table]:

@@ -1,8 +1,10 @@
-"""Sets of features: lines of SET FEATURE, a .gmt, or a BED file of named intervals."""
+"""Sets of features: lines of SET FEATURE, a .gmt, a BED of intervals, or REGENIE's set list."""
 
+import itertools
+import os
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,10 +15,11 @@ import pyarrow.compute as pc
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.readers.chromosomes import Genome
 from sqlr_cli.readers.foreign import naming_format
+from sqlr_cli.readers.opened import require_file
 from sqlr_cli.readers.samples import index_in
 from sqlr_cli.readers.selection import name_column
 from sqlr_cli.readers.tabular.numbers import as_mask, numeric_share, parse_numbers
-from sqlr_cli.readers.tabular.text import REMARKS, TITLES, Rows, TextFile
+from sqlr_cli.readers.tabular.text import REMARKS, TITLES, Rows, TextFile, opened_text
 
 _BED_REMARK = r"(?i)^(#.*|track|browser)$"
 _MEMBER_HEADINGS = r"(?i)((feature|snp|variant|gene|member|rs|id|name|symbol)[ _.]?)+s?"
@@ -25,7 +28,10 @@ _TITLE_ROWS = 20
 
 @dataclass(frozen=True)
 class Sets:
-    """Entry i puts a feature, by name, or an interval into the set `names[owner[i]]`."""
+    """Entry i puts a feature, by name, or an interval into the set `names[owner[i]]`.
+
+    With `masks`, a name stands once for each.
+    """
 
     origin: str
     names: pa.Array
@@ -33,6 +39,11 @@ class Sets:
     features: pa.Array | None = None
     intervals: pa.Table | None = None
     passed_over: Counter[str] = field(default_factory=Counter)
+    masks: pa.Array | None = None
+
+    @property
+    def labels(self) -> pa.Table:
+        return pa.table({"SET": self.names} | ({"MASK": self.masks} if self.masks else {}))
 
     def members(self, labels: pa.Table, genome: Genome) -> list[np.ndarray]:
         """For each set, the rising rows of its features among `labels`."""
@@ -89,6 +100,8 @@ def read_sets(sets: Any) -> Sets:
     if not isinstance(sets, str):
         raise InputError("sets must be a path, or a dict from each set's name to its features.")
     with naming_format(sets, "--sets"):
+        if _is_set_list(sets):
+            return _read_set_list(sets)
         is_gmt = re.search(r"(?i)\.gmt(\.\w+)?$", sets)
         file = TextFile(sets, "\t" if is_gmt else None)
         table = pa.concat_tables(file.map(_gmt)) if is_gmt else _read_entries(file)
@@ -97,6 +110,43 @@ def read_sets(sets: Any) -> Sets:
         return _sets(sets, owners, intervals=table, passed_over=file.passed_over)
     features = table["FEATURE"].combine_chunks()
     return _sets(sets, owners, features=features, passed_over=file.passed_over)
+
+
+def listed_cells(path: str, passed_over: Counter[str]) -> Iterator[tuple[int, list[str]]]:
+    """Each line's number and cells, in a file whose last field lists several with commas."""
+    with opened_text(path) as file:
+        for number, line in enumerate(file, 1):
+            if line.startswith("#"):
+                passed_over[REMARKS] += 1
+            elif cells := re.findall(r'[^\s,"]+', line):
+                yield number, cells
+
+
+def _is_set_list(path: str) -> bool:
+    """Its lines are SET CHR POSITION VARIANT,VARIANT. A BED has a start where that has CHR."""
+    require_file(path)
+    if not os.path.isfile(path) or re.search(r"(?i)\.(gmt|bed|xlsx)(\.\w+)?$", path):
+        return False
+    top = [cells for _, cells in itertools.islice(listed_cells(path, Counter()), _TITLE_ROWS)]
+    placed = [cells for cells in top if len(cells) > 3 and cells[2].isdecimal()]
+    is_chromosome = re.compile(r"\D.*|[1-9]\d?").fullmatch
+    is_like_a_bed = all(re.fullmatch(r"(?i)(chr.+|\d\d?|[XYZW]|MT)", c[0]) for c in placed)
+    return not is_like_a_bed and all(is_chromosome(cells[1]) for cells in placed)
+
+
+def _read_set_list(path: str) -> Sets:
+    names, sizes, variants, passed_over = [], [], list[str](), Counter[str]()
+    for number, cells in listed_cells(path, passed_over):
+        if len(cells) > 3 and cells[2].isdecimal():
+            names.append(cells[0])
+            sizes.append(len(cells) - 3)
+            variants += cells[3:]
+        elif names:
+            raise InputError(f"{path}, line {number} is not SET CHR POSITION VARIANT,VARIANT.")
+        else:
+            passed_over[TITLES] += 1
+    owners = pa.array(names).take(np.repeat(np.arange(len(names)), sizes))
+    return _sets(path, owners, features=pa.array(variants), passed_over=passed_over)
 
 
 def _gmt(rows: Rows) -> pa.Table:

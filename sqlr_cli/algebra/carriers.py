@@ -1,0 +1,161 @@
+"""Rare variants as lists of their carriers, which cost nothing for the other samples.
+
+Their kernels are imported late, since most scans of a .bed need none.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sqlr_cli.algebra.call_layout import CallLayout
+from sqlr_cli.algebra.design import Missing
+from sqlr_cli.kernels.calls import pack
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+type Values = np.ndarray | Carriers  # the array has floats, or packed calls
+
+
+@dataclass(frozen=True)
+class Carriers:
+    """A variant's entries lie between its `starts`: one of `width` samples, and its copies or NaN.
+
+    They are copies of A1, or of the other allele in a variant that `is_flipped`.
+    """
+
+    starts: np.ndarray
+    samples: np.ndarray
+    copies: np.ndarray
+    is_flipped: np.ndarray
+    width: int
+    are_calls: bool
+
+    @classmethod
+    def of(cls, values: Values, width: int, flips: np.ndarray) -> Carriers:
+        """From any genotypes of so many samples, with these variants flipped."""
+        from sqlr_cli.kernels.entries import list_calls
+
+        if isinstance(values, Carriers):
+            is_same = np.array_equal(values.is_flipped, flips)
+            return values if is_same else cls.of(values.array(), width, flips)
+        if values.dtype != np.uint8:
+            size = np.count_nonzero(values != 2 * flips[:, None])
+            return cls.of_dosages(values, np.arange(len(values)), flips, int(size))
+        layout = _whole_layout(width)
+        counts = layout.count(values)
+        usual = np.where(flips, counts.hom, counts.n - counts.het - counts.hom)
+        lists = _lists(len(values), int(np.sum(width - usual)))
+        list_calls(values, width, flips, layout.row_space(), *lists)
+        return cls(lists[0], lists[1][:-1], lists[2][:-1], flips, width, True)
+
+    @classmethod
+    def of_dosages(
+        cls, dosages: np.ndarray, rows: np.ndarray, flips: np.ndarray, size: int
+    ) -> Carriers:
+        """Of these rows, which have `size` entries together."""
+        from sqlr_cli.kernels.entries import list_dosages
+
+        list_dosages(dosages, rows, flips, *(lists := _lists(len(rows), size)))
+        return cls(lists[0], lists[1][:-1], lists[2][:-1], flips, dosages.shape[1], False)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Carriers]) -> Carriers:
+        arrays = zip(*((p.sizes, p.samples, p.copies, p.is_flipped) for p in parts))
+        sizes, samples, copies, flips = map(np.concatenate, arrays)
+        are_calls = all(part.are_calls for part in parts)
+        return cls(starts_of(sizes), samples, copies, flips, parts[0].width, are_calls)
+
+    def __len__(self) -> int:
+        return len(self.is_flipped)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Carriers:
+        starts = starts_of(sizes := self.sizes[rows])
+        at = np.repeat(self.starts[:-1][rows] - starts[:-1], sizes) + np.arange(starts[-1])
+        lists = self.samples[at], self.copies[at], self.is_flipped[rows]
+        return Carriers(starts, *lists, self.width, self.are_calls)
+
+    @functools.cached_property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    @property
+    def variants(self) -> np.ndarray:
+        """Of each entry."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    def keeping(self, kept: np.ndarray) -> Carriers:
+        """The entries that are marked."""
+        starts = starts_of(kept)[self.starts]
+        return replace(self, starts=starts, samples=self.samples[kept], copies=self.copies[kept])
+
+    def among(self, places: np.ndarray, width: int) -> Carriers:
+        """`places` gives each sample's new number, or -1."""
+        moved = replace(self, samples=places[self.samples], width=width)
+        return moved.keeping(moved.samples >= 0)
+
+    def moments(self) -> np.ndarray:
+        """As `dosage_moments` gives them, for the listed allele."""
+        from sqlr_cli.kernels.entries import entry_moments
+
+        entry_moments(self.starts, self.copies, moments := np.empty((4, len(self))))
+        moments[0] = self.width - moments[0]
+        return moments
+
+    def are_whole(self) -> np.ndarray:
+        """Marks the variants that are hard calls."""
+        uncertain = [] if self.are_calls else self.variants[self.copies % 1 > 0]
+        return np.bincount(np.array(uncertain, int), None, len(self)) == 0
+
+    def has_three_classes(self) -> np.ndarray:
+        variants, copies = self.variants, self.copies
+        beyond = (~(copies < 0.5), copies >= 0.5, copies > 1.5)
+        others, some, two = (np.bincount(variants[marks], None, len(self)) for marks in beyond)
+        return (others < self.width) & (some > two) & (two > 0)
+
+    def missing(self) -> Missing:
+        if not (is_missing := np.isnan(self.copies)).any():
+            return Missing.nowhere(len(self))
+        samples = self.samples[is_missing].astype(np.uint64)
+        bits = np.zeros((len(self), -(-self.width // 64)), np.uint64)
+        np.add.at(bits, (self.variants[is_missing], samples >> 6), 1 << (samples & 63))
+        return Missing(bits, np.arange(self.width))
+
+    def dosages(self) -> np.ndarray:
+        """Of A1."""
+        dosages = np.zeros((len(self), self.width), np.float32)
+        dosages[self.variants, self.samples] = self.copies
+        dosages[self.is_flipped] = 2 - dosages[self.is_flipped]
+        return dosages
+
+    def array(self) -> np.ndarray:
+        """Dosages, or packed calls."""
+        if not self.are_calls:
+            return self.dosages()
+        counts = np.zeros((len(self), self.width), np.int8)
+        counts[self.variants, self.samples] = np.nan_to_num(self.copies, nan=-9)
+        counts[self.is_flipped] = 2 - counts[self.is_flipped]
+        return pack(counts)
+
+    def matrix(self) -> csr_array:
+        """[variant, sample]. The copies must not be missing."""
+        from scipy.sparse import csr_array
+
+        lists = self.copies.astype(float), self.samples, self.starts
+        return csr_array(lists, (len(self), self.width))
+
+
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def _lists(variants: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return np.empty(variants + 1, np.int64), np.empty(size + 1, "i4"), np.empty(size + 1, "f4")
+
+
+@functools.lru_cache(maxsize=2)
+def _whole_layout(width: int) -> CallLayout:
+    return CallLayout(np.arange(width), width)
