@@ -45,11 +45,11 @@ class Carriers:
         if values.dtype != np.uint8:
             size = np.count_nonzero(values != 2 * flips[:, None])
             return cls.of_dosages(values, np.arange(len(values)), flips, int(size))
-        layout = _whole_layout(width)
-        counts = layout.count(values)
+        counts = _whole_layout(width).count(values)
         usual = np.where(flips, counts.hom, counts.n - counts.het - counts.hom)
         lists = _lists(len(values), int(np.sum(width - usual)))
-        list_calls(values, width, flips, layout.row_space(), *lists)
+        words = np.pad(values, ((0, 0), (0, -values.shape[1] % 8))).view(np.uint64)
+        list_calls(words, width, flips, *lists)
         return cls(lists[0], lists[1][:-1], lists[2][:-1], flips, width, True)
 
     @classmethod

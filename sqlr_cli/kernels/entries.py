@@ -9,6 +9,7 @@ from sqlr_cli.kernels.vectors import lowest_bit, prefetch
 
 _CHECKED_AT_ONCE = 64
 _AHEAD = 12
+_COPIES = np.array([2, np.nan, 1, 2], np.float32)  # by the code of an unusual call
 _LISTS = writes("int64"), writes("int32"), writes("float32")
 
 
@@ -50,29 +51,29 @@ def list_dosages(
     starts[len(rows)] = count
 
 
-@kernel(reads("uint8", 2), types.int64, reads("boolean"), writes("uint8"), *_LISTS)
+@kernel(reads("uint64", 2), types.int64, reads("boolean"), *_LISTS)
 def list_calls(
     calls: np.ndarray,
     width: int,
     flips: np.ndarray,
-    padded: np.ndarray,
     starts: np.ndarray,
     samples: np.ndarray,
     values: np.ndarray,
 ) -> None:
-    """The same for packed calls of so many samples. `padded` is work space of whole words."""
-    count, words = 0, padded.view(np.uint64)
+    """The same for packed calls of so many samples, as whole words."""
+    count = 0
     for row in range(len(calls)):
-        starts[row], usual = count, np.uint64(0) if flips[row] else ~np.uint64(0)
-        for byte in range(calls.shape[1]):
-            padded[byte] = calls[row, byte]
+        starts[row], usual = count, np.uint64(0 if flips[row] else -1)
         for word in range(-(-width // 32)):
-            left = words[word] ^ usual
-            while left and (sample := 32 * word + lowest_bit(left) // 2) < width:
+            left = calls[row, word] ^ usual
+            while left:
+                sample = 32 * word + lowest_bit(left) // 2
+                if sample >= width:
+                    break
                 shift = np.uint64(sample % 32 * 2)
-                code = (words[word] >> shift) & np.uint64(3)
+                code = (calls[row, word] >> shift) & np.uint64(3)
                 samples[count] = sample
-                values[count] = np.nan if code == 1 else 1.0 if code == 2 else 2.0
+                values[count] = _COPIES[code]
                 count, left = count + 1, left & ~(np.uint64(3) << shift)
     starts[len(calls)] = count
 
@@ -107,14 +108,13 @@ def sum_entries(
             het, hom = 1 - abs(values[at] - 1.0), max(values[at] - 1.0, 0.0)
             if het != het:
                 continue
-            parts, ahead = (
-                (het, hom, het * het, het * hom, hom * hom),
-                min(at + _AHEAD, len(bits) - 1),
-            )
+            parts = (het, hom, het * het, het * hom, hom * hom)
+            ahead = min(at + _AHEAD, len(bits) - 1)
             for group in range(len(groups)):
                 prefetch(groups[group], bits[ahead] * SUM_LANES)
             for kind in range(sums.shape[1]):
-                if (part := parts[kind]) == 0:
+                part = parts[kind]
+                if part == 0:
                     continue
                 sums[row, kind, -1] += part
                 for group in range(len(groups)):
