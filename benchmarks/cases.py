@@ -6,14 +6,29 @@ from benchmarks import (
     models,
     omics,
     options,
+    questions,
     relatives,
     reports,
     scale,
     scans,
+    sequencing,
     small,
 )
 
-_MODULES = (scans, formats, models, relatives, omics, findings, scale, reports, options, small)
+_MODULES = (
+    scans,
+    formats,
+    sequencing,
+    models,
+    questions,
+    relatives,
+    omics,
+    findings,
+    scale,
+    reports,
+    options,
+    small,
+)
 
 
 def chosen(words, more=()):

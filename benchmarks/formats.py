@@ -74,8 +74,7 @@ def bcf(peer):
     def prepare():
         folder = genotypes(SAMPLES, VARIANTS)
         export = ["--bfile", folder / "cohort", "--export", "bcf", "id-paste=iid"]
-        if not (path := converted(folder, "GT.bcf", *export)).with_suffix(".bcf.csi").exists():
-            run(["bcftools", "index", path])
+        path = converted(folder, "GT.bcf", *export)
         plink = glm(folder, "--bcf", path, "--double-id")
         library = [sys.executable, "-c", READ_VCF, path, "GT"]
         return sqlr(folder, "--vcf", path), plink if peer == PLINK else library
@@ -103,7 +102,7 @@ CASES = [
     Case("vcf: GT, 10,000 x 40,000", PLINK, vcf("GT", PLINK)),
     Case("vcf: DS, 10,000 x 9,095", PLINK, vcf("DS", PLINK)),
     Case("bcf: GT, 10,000 x 40,000", "cyvcf2, reading only", bcf(None), 1 / 1.3),
-    Case("bcf: GT, 10,000 x 40,000", PLINK, bcf(PLINK)),
+    Case("bcf: GT, 10,000 x 40,000", PLINK, bcf(PLINK), 2),
     Case("bgen: 10,000 x 40,000", "bgen, reading only", bgen(None), 1 / 1.3),
     Case("bgen: 10,000 x 200,000", "bgen, reading only", bgen(None, 200_000), 1 / 1.3),
     Case("bgen: 10,000 x 40,000", PLINK, bgen(PLINK)),

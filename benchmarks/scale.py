@@ -78,7 +78,7 @@ CASES = [
         2048,
         True,
     ),
-    Case("traits: 20 complete, 50,000 x 100,000", PLINK, traits(), 2),
+    Case("traits: 20 complete, 50,000 x 100,000", PLINK, traits(), 4),
     Case(
         "traits: 20, each without its own 5%",
         f"{PLINK}, 11 x two chromosomes",

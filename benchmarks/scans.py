@@ -29,7 +29,7 @@ def matrix():
 
 
 CASES = [
-    Case("bed: 50,000 x 100,000", PLINK, bed(50_000, 100_000), 2, 1024),
+    Case("bed: 50,000 x 100,000", PLINK, bed(50_000, 100_000), 5, 1024),
     Case(
         "bed: 50,000 x 100,000",
         f"{PLINK} genotypic",

@@ -1,9 +1,8 @@
 """Between allele counts and PLINK's two-bit calls."""
 
 import numpy as np
-from numba import types
 
-from sqlr_cli.kernels.jit import helper, kernel, reads, writes
+from sqlr_cli.kernels.jit import kernel, reads, writes
 
 NO_CALL = -1  # among counts of an allele
 _CHECKED_AT_ONCE = 512
@@ -49,31 +48,3 @@ def move_calls(calls: np.ndarray, places: np.ndarray, shifts: np.ndarray, out: n
             for at in range(4):
                 four |= (row[places[4 * byte + at]] >> shifts[4 * byte + at] & 3) << 2 * at
             packed[byte] = four
-
-
-@helper
-def _count_in_rows(
-    alleles: np.ndarray, most: int, wanted: int, counts: np.ndarray, ploidy: np.ndarray
-) -> None:
-    for sample in range(len(alleles)):
-        count, copies, absent = 0, 0, False
-        for at in range(most):
-            allele = alleles[sample, at]
-            count += allele == wanted
-            copies += allele != -2
-            absent |= allele == -1
-        counts[sample] = NO_CALL if absent | (copies == 0) else count * (1 + (copies == 1))
-        ploidy[sample] = max(copies, 1)
-
-
-@kernel(reads("int16", 2), types.int64, writes("int8"), writes("int8"))
-def count_allele(alleles: np.ndarray, wanted: int, counts: np.ndarray, ploidy: np.ndarray) -> None:
-    """Count an allele in rows of htslib's alleles and then phase.
-
-    -1 is a missing allele, and -2 pads a lower ploidy. A haploid call counts twice.
-    """
-    most = alleles.shape[1] - 1
-    if most == 2:  # as a constant, it unrolls the inner loop
-        _count_in_rows(alleles, 2, wanted, counts, ploidy)
-    else:
-        _count_in_rows(alleles, most, wanted, counts, ploidy)

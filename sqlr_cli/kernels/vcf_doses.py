@@ -1,13 +1,16 @@
-"""One sample's dosage from the numbers of its HDS or GP field, for VCF and BCF alike."""
+"""A sample's dosage from its HDS or GP field, in a VCF or a BCF, and its count from a BCF's GT."""
 
 import numpy as np
 from numba import types
 
 from sqlr_cli.kernels.jit import helper, kernel, reads, writes
+from sqlr_cli.kernels.packing import NO_CALL
+from sqlr_cli.kernels.vectors import scalar
 
 DS, HDS, GP = range(3)
 MAX_PLOIDY = 127
 MISFIT = -1  # in place of a ploidy: the numbers fit none, or are no probabilities
+PADDING = -127  # in a BCF's GT, after a lower ploidy's alleles
 
 _SLACK = 0.01  # for rounding in the file
 _PHRED_ABOVE = 4.0  # a sum that probabilities never reach, and that Phred scores always pass
@@ -92,7 +95,7 @@ def fill_doses(
     doses: np.ndarray,
     ploidy: np.ndarray,
 ) -> None:
-    """From htslib's rows, which NaN pads. A ploidy that the entries do not tell is left."""
+    """From a BCF's rows, which NaN pads. A ploidy that the entries do not tell is left."""
     for sample in range(len(stored)):
         size = stored.shape[1]
         while size and np.isnan(stored[sample, size - 1]):
@@ -100,3 +103,32 @@ def fill_doses(
         doses[sample], told = dose_of(stored[sample], size, kind, allele, alleles, has_call)
         if told:
             ploidy[sample] = told
+
+
+@helper
+def _count_in_rows(
+    codes: np.ndarray, most: int, wanted: int, counts: np.ndarray, ploidy: np.ndarray
+) -> int:
+    highest, code_wanted = np.int8(0), np.int8(2 * wanted + 3)
+    for sample in range(len(counts)):
+        count, copies, absent = np.int8(0), np.int8(0), False
+        for at in range(most):
+            code = scalar(codes, sample * most + at)
+            count = np.int8(count + (np.int8(code | 1) == code_wanted))
+            copies = np.int8(copies + (code != PADDING))
+            absent |= (code < 2) & (code != PADDING)
+            highest = max(highest, code)
+        counts[sample] = NO_CALL if absent | (copies == 0) else 2 * count if copies == 1 else count
+        ploidy[sample] = max(copies, np.int8(1))
+    return int(highest) // 2 - 1
+
+
+@kernel(reads("int8", 2), types.int64, writes("int8"), writes("int8"))
+def count_allele(codes: np.ndarray, wanted: int, counts: np.ndarray, ploidy: np.ndarray) -> int:
+    """Gives the highest allele. A code is twice the allele's number from 1, and a bit for phase.
+
+    A haploid call counts twice.
+    """
+    if codes.shape[1] == 2:  # as a constant, it unrolls the inner loop
+        return _count_in_rows(codes, 2, wanted, counts, ploidy)
+    return _count_in_rows(codes, codes.shape[1], wanted, counts, ploidy)

@@ -8,7 +8,7 @@ from sqlr_cli import InputError
 from sqlr_cli.cohort.contexts import context_for
 from sqlr_cli.cohort.study import open_study
 from sqlr_cli.options.inputs import Inputs
-from sqlr_cli.readers.genotypes import vcf_contigs
+from sqlr_cli.readers.genotypes import vcf_parts
 from tests.helpers import assert_same, by_name, invoke
 from tests.readers.test_genotypes import export, write_vcf
 from validation.findings import run_program
@@ -73,7 +73,7 @@ def test_a_short_contig_is_found_within_a_long_file(study, kind, index, monkeypa
     given = export(study, kind, "--bfile", bed, "--allow-extra-chr")
     if index:
         run_program("bcftools", "index", given["vcf"])
-    monkeypatch.setattr(vcf_contigs, "_FIRST_LOOKS", 2)
+    monkeypatch.setattr(vcf_parts, "_FIRST_LOOKS", 2)
     assert list(notes(study.scan(**given, covar=study.covariates.assign(sex=SEX)))) == ["B"]
 
 

@@ -4,6 +4,7 @@ import gzip
 import lzma
 import os
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -76,6 +77,18 @@ def test_text_is_read_as_htslib_reads_it(tmp_path):
             np.testing.assert_allclose(row, theirs[key], rtol=2e-7)
 
     check()
+
+
+@pytest.mark.parametrize("step", [13, 301, 302, 5000])
+def test_ranges_of_a_bcf_hold_the_records_that_htslib_finds(study, step):
+    path = write_vcf(study, [random_record(study.rng) for _ in range(12)])
+    run_program("bcftools", "view", "-Ob", "-o", packed := study.folder / "own.bcf", path)
+    plain = study.save("plain.bcf", gzip.decompress(packed.read_bytes()))
+    whole = blocks_of(plain)[0].part
+    parts = [replace(whole, start=at, end=at + step) for at in range(0, whole.end, step)]
+    sites = [x for part in parts for own in part.records() for x in own.sites.to_pylist()]
+    theirs = [(x.CHROM, x.POS, x.ID, ",".join(x.ALT), x.REF) for x in vcf.open_with_htslib(packed)]
+    assert [tuple(site.values()) for site in sites] == theirs
 
 
 @given(
@@ -168,7 +181,7 @@ def test_vcf_names_are_split_only_on_request(study):
 
 @pytest.mark.parametrize(
     ("kind", "index"),
-    [("vcf", None), ("vcf, bgzip", None), ("vcf, bgzip", "tbi"), ("vcf, bgzip", "csi"), ("vcf, binary", "csi")],
+    [("vcf", None), ("vcf, bgzip", None), ("vcf, bgzip", "tbi"), ("vcf, bgzip", "csi"), ("vcf, binary", None), ("vcf, binary", "csi")],
 )  # fmt: skip
 def test_a_file_is_divided_without_losing_or_repeating_a_record(study, kind, index, monkeypatch):
     bed = study.bed(counts=study.rng.binomial(2, 0.4, (6000, 150)))

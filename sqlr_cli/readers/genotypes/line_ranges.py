@@ -41,9 +41,15 @@ def read_lines(
     check_unended: Callable[[bytes], object] = len,
 ) -> Iterator[bytes]:
     """Whole lines, in chunks of about `size` bytes. A last line without an end is checked first."""
+    parts = read_parts(path, packing, start, end)
+    return _in_chunks(_owned(parts, start == 0), size, check_unended)
+
+
+def read_parts(path: str, packing: Packing, start: int, end: int) -> Parts:
+    """From the range's start to the file's end."""
     read = {Packing.PLAIN: _plain, Packing.BGZIP: _bgzip, Packing.GZIP: _gzip}[packing]
     with open(path, "rb") as file:
-        yield from _in_chunks(_owned(read(file, start, end), start == 0), size, check_unended)
+        yield from read(file, start, end)
 
 
 def _plain(file: IO[bytes], start: int, end: int) -> Parts:
@@ -101,11 +107,3 @@ def _in_chunks(
     if unended := rest[rest.rfind(b"\n") + 1 :]:
         check_unended(unended)
     yield rest + b"\n" * bool(unended)
-
-
-def check_blocks(path: str, start: int, end: int) -> None:
-    """Raises unless the bgzip blocks that start in this range have their checksums."""
-    with open(path, "rb") as file:
-        for _, inside in _bgzip(file, start, end):
-            if not inside:
-                return

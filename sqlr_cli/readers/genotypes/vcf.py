@@ -4,17 +4,19 @@ import contextlib
 import functools
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from sqlr_cli.messages.errors import InputError
+from sqlr_cli.messages.errors import InputError, import_extra
 from sqlr_cli.readers.chromosomes import Genome, stated_autosomes
 from sqlr_cli.readers.excerpts import Excerpt
 from sqlr_cli.readers.genotypes import dosages
-from sqlr_cli.readers.genotypes.bcf import BinaryPart, binary_parts, index_bins, open_with_htslib
+from sqlr_cli.readers.genotypes.bcf import BinaryPart
+from sqlr_cli.readers.genotypes.bcf_layout import MAGIC, dictionary
 from sqlr_cli.readers.genotypes.libraries import blaming
 from sqlr_cli.readers.genotypes.line_ranges import Packing, read_lines
 from sqlr_cli.readers.genotypes.variants import (
@@ -25,8 +27,9 @@ from sqlr_cli.readers.genotypes.variants import (
     slices,
     with_ploidy,
 )
+from sqlr_cli.readers.genotypes.vcf_parts import Part
 from sqlr_cli.readers.genotypes.vcf_records import Records
-from sqlr_cli.readers.genotypes.vcf_text import TextPart, text_parts, whole_text
+from sqlr_cli.readers.genotypes.vcf_text import TextPart, hash_of
 from sqlr_cli.readers.opened import require_file
 from sqlr_cli.readers.samples import Samples
 from sqlr_cli.readers.selection import Selection
@@ -40,28 +43,25 @@ _BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b000300000000000000
 def open_vcf(path: str) -> Source:
     packing = _packing_if_complete(path)
     with blaming(path):
-        reader = open_with_htslib(path)
-        samples = Samples.of(path, reader.samples)
+        samples = Samples.of(path, open_with_htslib(path).samples)
         is_binary, header = _read_header(path, packing)
     if not (n := len(samples)):
         raise InputError(f"{path} holds no samples, only sites.")
+    span = os.path.abspath(path), packing, n, 0, os.path.getsize(path)
+    whole: Part
+    if is_binary:
+        keys = dictionary(header, "FILTER|INFO|FORMAT", "PASS")
+        whole = BinaryPart(*span, dictionary(header, "contig"), keys=keys)
+    else:
+        whole = TextPart(*span, heading=hash_of(map(str.encode, samples.ids.to_pylist())))
 
     def catalogue(selection: Selection) -> Catalogue:
-        part_bytes = max(_PART_BYTES, _PART_BYTES_PER_SAMPLE * n)
-        parts: Sequence[TextPart | BinaryPart]
-        if is_binary:
-            whole = BinaryPart(os.path.abspath(path), n, os.path.getsize(path))
-            bins = index_bins(path, header)
-            parts = binary_parts(whole, bins, selection, part_bytes)
-            spread = functools.partial(whole.spread_records, bins)
-        else:
-            parts = text_parts(path, packing, samples, selection, part_bytes)
-            spread = functools.partial(whole_text(path, packing, samples).spread_records)
+        parts = whole.divided(selection, max(_PART_BYTES, _PART_BYTES_PER_SAMPLE * n))
         blocks: list[Block] = [_VcfBlock(part, selection) for part in parts]
-        excerpts = functools.partial(_excerpts, path, spread, selection.genome)
+        excerpts = functools.partial(_excerpts, path, whole.spread_records, selection.genome)
         return Catalogue(blocks, exact=False, excerpts=[excerpts])
 
-    name, cost = ("BCF", 8e-9) if is_binary else ("VCF", 3e-9)
+    name, cost = ("BCF", 2e-9) if is_binary else ("VCF", 3e-9)
     return Source(
         name,
         (path,),
@@ -72,6 +72,12 @@ def open_vcf(path: str) -> Source:
     )
 
 
+def open_with_htslib(path: str) -> Any:
+    cyvcf2 = import_extra("cyvcf2", "vcf", "--vcf")
+    cyvcf2.cyvcf2.set_htslib_log_level(0)
+    return cyvcf2.VCF(os.path.abspath(path))
+
+
 def _read_header(path: str, packing: Packing) -> tuple[bool, list[str]]:
     """Whether the file is a BCF, and its ## lines as they stand: htslib hides a contig's IDX."""
     texts = []
@@ -80,7 +86,7 @@ def _read_header(path: str, packing: Packing) -> tuple[bool, list[str]]:
         if text.startswith(b"#CHROM") or b"\n#CHROM" in text:
             break
     header = b"".join(texts).partition(b"\n#CHROM")[0]
-    return header.startswith(b"BCF"), header.decode(errors="replace").split("\n")
+    return header.startswith(MAGIC), header.decode(errors="replace").split("\n")
 
 
 def _excerpts(
@@ -112,7 +118,7 @@ def _packing_if_complete(path: str) -> Packing:
         file.seek(max(0, os.path.getsize(path) - len(_BGZIP_END)))
         end = file.read()
     packing = Packing.of(start)
-    if packing is Packing.PLAIN and not start.startswith((b"##", b"BCF")):
+    if packing is Packing.PLAIN and not start.startswith((b"##", MAGIC)):
         raise InputError(
             f"{path} does not start with ##fileformat, as a VCF must. If it is compressed other "
             "than by bgzip or gzip, unpack it first."
@@ -126,7 +132,7 @@ def _packing_if_complete(path: str) -> Packing:
 class _VcfBlock:
     """A part can only be read from its start, but only the picked `rows` are decoded."""
 
-    part: TextPart | BinaryPart
+    part: Part
     selection: Selection
     rows: np.ndarray | None = None
 

@@ -1,33 +1,14 @@
-"""Where records stand, from a tabix or CSI index, which cyvcf2 uses but does not show."""
+"""Where records stand, from a tabix or CSI index."""
 
 import gzip
 import io
 import os
 import struct
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from sqlr_cli.readers.genotypes.libraries import blaming
 from sqlr_cli.readers.opened import require_file
-
-LAST_POSITION = 2**31 - 1  # that a BCF can hold
-
-
-@dataclass(frozen=True)
-class Piece:
-    """The records of a contig that start from `start` to `end`, and their compressed size.
-
-    From its start on, the contig has a record past the position `reaches`. That is `end`, but for
-    a contig's last piece, whose records from there on lie in the file's range `tail`.
-    """
-
-    contig: str
-    start: int
-    end: int
-    size: int
-    reaches: int
-    tail: tuple[int, int] | None = None
 
 
 class _Bin(NamedTuple):
@@ -36,9 +17,6 @@ class _Bin(NamedTuple):
     start: int
     end: int
     chunks: list[tuple[int, int]]
-
-
-Bins = list[tuple[str, list[_Bin]]]  # of each contig
 
 
 def current_index(path: str) -> str | None:
@@ -50,26 +28,12 @@ def current_index(path: str) -> str | None:
     return index
 
 
-def divide(contigs: Bins, piece_bytes: int) -> list[Piece]:
-    """Pieces in file order that cover every contig. Only their balance rests on the bins."""
-    pieces = []
-    for name, bins in sorted(contigs, key=lambda contig: min(b.chunks for b in contig[1])):
-        start = size = 0
-        for part in sorted(bins):
-            if size >= piece_bytes and part.start > start:
-                pieces.append(Piece(name, start + 1, part.start, size, part.start))
-                start, size = part.start, 0
-            size += sum(last - first for first, last in part.chunks)
-        tail = min(part.chunks)[0], 1 + max(last for b in bins for _, last in b.chunks)
-        pieces.append(Piece(name, start + 1, LAST_POSITION, size, part.start, tail))
-    return pieces
-
-
 def wanted_ranges(
-    index: str, may_hold: Callable[[str, int, int], bool], margin: int
+    index: str, numbered: dict[int, str], may_hold: Callable[[str, int, int], bool], margin: int
 ) -> list[tuple[int, int]]:
-    """Disjoint ranges of a text file that hold the wanted records, and `margin` bytes before."""
-    contigs = read_index(index, {})
+    """Disjoint ranges of the file that hold the wanted records, and `margin` bytes before."""
+    with blaming(index), gzip.open(index) as file:
+        contigs = list(_read_bins(io.BytesIO(file.read()), numbered))
     wanted = (b for name, bins in contigs for b in bins if may_hold(name, b.start, b.end))
     ranges: list[tuple[int, int]] = []
     for first, last in sorted(chunk for part in wanted for chunk in part.chunks):
@@ -78,11 +42,6 @@ def wanted_ranges(
         else:
             ranges.append((max(first - margin, 0), last + 1))
     return ranges
-
-
-def read_index(index: str, header_contigs: dict[int, str]) -> Bins:
-    with blaming(index), gzip.open(index) as file:
-        return list(_read_bins(io.BytesIO(file.read()), header_contigs))
 
 
 def _read_bins(file: io.BytesIO, names: dict[int, str]) -> Iterator[tuple[str, list[_Bin]]]:

@@ -1,15 +1,16 @@
 """What the records of a VCF or BCF mean: a dosage where a sample has one, or else its GT."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from sqlr_cli.kernels.packing import NO_CALL
-from sqlr_cli.kernels.vcf_doses import DS, GP, HDS, MISFIT
+from sqlr_cli.kernels.vcf_doses import DS, GP, HDS, MAX_PLOIDY, MISFIT
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.readers.chromosomes import Genome
+from sqlr_cli.readers.genotypes.variants import variant_labels
 
 DOSE_FIELDS = {DS: "DS", HDS: "HDS", GP: "GP"}  # in order of preference
 NO_DOSE = -1
@@ -18,6 +19,7 @@ RULES = {
     HDS: "HDS must be a Float from 0 to 1 for each haplotype",
     GP: "GP must be a Float, not below 0, for each possible genotype",
 }
+GT_RULE = f"GT must name the record's alleles, as in 0/1, and at most {MAX_PLOIDY}"
 _DOSAGE_SLACK = 0.01  # for rounding in the file
 
 
@@ -98,6 +100,17 @@ class Records:
     sites: pa.Table
     is_readable: np.ndarray
     cells: Callable[[pa.Table], Cells]
+
+
+def site_labels(
+    contigs: Sequence[bytes], positions: Sequence[int], *others: Sequence[bytes]
+) -> pa.Table:
+    """From CHROM and POS, and then ID, REF and ALT."""
+    chromosomes, names, refs, alts = (
+        [field.decode(errors="backslashreplace") or "." for field in column]
+        for column in (contigs, *others)
+    )
+    return variant_labels(chromosomes, positions, names, alts, refs)
 
 
 def place(path: str, labels: pa.Table, row: int) -> str:
