@@ -11,6 +11,7 @@ from scipy import special
 from sqlr_cli.algebra.basis import standardise
 from sqlr_cli.simulate.draws import draw_counts
 from validation.cohorts import scan
+from validation.survival import draw_times, scan_times
 
 COVARIATES = {
     "normal": lambda rng, n: rng.normal(size=(4, n)),
@@ -76,6 +77,7 @@ VALUES = {
 }
 FEATURES = ("calls", "calls", "calls", "dosages", *VALUES)
 STRUCTURES = ("none", "none", "sites", "populations", "inbreeding", "sibships")
+QUESTIONS = (*["any effect"] * 4, "interaction", "time to event", "rare sets")
 _MOST_RELATIVES = 1200
 
 
@@ -94,6 +96,7 @@ class Situation:
     shared: float
     missing: float
     structure: str
+    question: str = "any effect"
 
     def __str__(self):
         return ", ".join(f"{field.name} {getattr(self, field.name)}" for field in fields(self))
@@ -120,14 +123,24 @@ class Situation:
             any_of([0, 0.1, 0.4, 0.8] if features in VALUES else [0, 0.05, 0.1]),
             any_of([0, 0, 0.03]),
             structure,
+            any_of(QUESTIONS if features in ("calls", "dosages") else QUESTIONS[:-1]),
         )
 
     def scan(self, rng, traits, features):
         study = Study(self, rng)
         options = {"kinship": study.kinship} if self.structure == "sibships" else {}
-        options["trait_type"] = "binary" if self.trait.endswith("cases") else "quantitative"
         kind = "values" if self.features in VALUES else self.features
         options[kind] = getattr(study, kind)(features)
+        if self.question == "time to event":
+            hazards = (np.clip(standardise(1.0 * study.trait()), -3, 3) for _ in range(traits))
+            drawn = [draw_times(rng, own, 0.4, self.n % 2) for own in hazards]
+            return scan_times(drawn, study.covariates, **options)
+        if self.question == "interaction":
+            options["interaction"] = str(rng.choice([*study.covariates]))
+        if self.question == "rare sets":
+            sets = {first: [f"v{first + i}" for i in range(6)] for first in range(0, features, 6)}
+            options |= {"sets": sets, "max_maf": 0.05}
+        options["trait_type"] = "binary" if self.trait.endswith("cases") else "quantitative"
         return scan([study.trait() for _ in range(traits)], study.covariates, **options)
 
 

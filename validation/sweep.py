@@ -7,6 +7,7 @@ from validation.findings import Finding, in_parallel
 from validation.situations import Situation
 from validation.tails import Tail, draw_qq
 
+_TESTS = (*TESTS, "P_INT")
 _TRAITS = 6
 _FEATURES = 1500
 
@@ -14,13 +15,14 @@ _FEATURES = 1500
 def run(seed, number):
     rng = np.random.default_rng([seed, number])
     situation = Situation.draw(rng)
-    return situation, tails_of([situation.scan(rng, _TRAITS, _FEATURES)])
+    results = situation.scan(rng, _TRAITS, _FEATURES)
+    return situation, tails_of([results.reindex(columns=_TESTS)], _TESTS)
 
 
 def random_situations(count=300, seed=1):
-    """Covariates, link, noise, ties, variance, structure, features and n, drawn at random."""
+    """Covariates, link, noise, ties, variance, structure, features, question and n, at random."""
     runs = list(in_parallel(run, [(seed, number) for number in range(count)]))
-    pooled = {test: Tail() for test in TESTS}
+    pooled = {test: Tail() for test in _TESTS}
     for test, tail in pooled.items():
         tail.counts = sum(tails[test].counts for _, tails in runs)
         yield from (tail.rate_finding(f"pooled, {test}", alpha, 1.3) for alpha in (1e-2, 1e-3))

@@ -11,6 +11,7 @@ from sqlr_cli.algebra.scores import normal_scores
 from sqlr_cli.association.fitters import TraitModel
 from sqlr_cli.association.set_sieve import feature_columns, fit_set, test_sets
 from sqlr_cli.models.continuous.scales import Scale
+from sqlr_cli.models.discrete.score_test import STEP
 from sqlr_cli.signals.conditioning import Conditioner, extended, test_variant, with_curves
 from sqlr_cli.signals.search import Search
 
@@ -29,6 +30,7 @@ class Claim:
 
     variants: Sequence[int]
     log_p: Callable[[TraitModel], float]
+    slope: float = 0.0
 
     @classmethod
     def of_variant(cls, search: Search, variant: int) -> Claim:
@@ -36,7 +38,8 @@ class Claim:
             found = test_variant(model, search.region.batch(variant))
             return float(found["LOG_P_NONLIN"][0]) if model.scanner else np.nan
 
-        return cls([variant], log_p)
+        alone = test_variant(search.conditioner.model, search.region.batch(variant))
+        return cls([variant], log_p, float(alone.get("BETA_LIN", [0.0])[0]))
 
     @classmethod
     def of_set(cls, search: Search, members: Sequence[int]) -> Claim:
@@ -90,7 +93,7 @@ def check(claim: Claim, search: Search, others: Sequence[int], alone: float) -> 
         return search.conditioner.given(columns, trait, straight)
 
     log_p = claim.log_p(given() if straight else search.model(others)) if others else alone
-    if log_p < _WORTH_A_CHECK:
+    if log_p < _WORTH_A_CHECK and not _is_step(claim, search):
         neighbours = _neighbours(claim, search, columns)
         columns = np.vstack([columns, search.region.dosages(neighbours)])
         straight += len(neighbours)
@@ -100,6 +103,12 @@ def check(claim: Claim, search: Search, others: Sequence[int], alone: float) -> 
     scales = _other_scales(claim, search, columns)
     is_of_scale = any(claim.log_p(given(trait)) >= BENT for trait in scales)
     return Checked(log_p, "scale" if is_of_scale else None)
+
+
+def _is_step(claim: Claim, search: Search) -> bool:
+    """A neighbour's line that steep in log odds would be a step too, and so explain nothing."""
+    trait = search.conditioner.cohort.trait
+    return trait.is_binary and trait.follow_up is None and abs(claim.slope) > STEP
 
 
 def _lines(claim: Claim, search: Search) -> np.ndarray:

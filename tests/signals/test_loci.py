@@ -157,3 +157,12 @@ def test_dominance_among_cases_is_that_of_a_logistic_regression(panel, rng):
     calls = panel.counts[found.VARIANT]
     _, a, d = sm.Logit(cases, sm.add_constant(np.c_[calls, calls == 1] * 1.0)).fit(disp=0).params
     assert found.SHAPE == "additive" and found.DOMINANCE == pytest.approx(d / a, abs=1e-3)
+
+
+def test_a_fully_penetrant_recessive_is_not_explained_by_a_near_copy(rng):
+    panel = Panel("simulated")
+    (variant,) = panel.draw(rng, 1, 0.3)
+    calls = panel.counts[variant]
+    is_case = calls == (2 if calls.mean() < 1 else 0)
+    panel.counts[variant + 1] = np.where(np.arange(len(calls)) < 6, 1, calls)
+    assert panel.signals(1.0 * (is_case ^ (np.arange(len(calls)) == 9))).SHAPE[0] == "recessive"

@@ -35,7 +35,7 @@ _IN_REACH = np.log(1e5)  # or else it needs so many samples that it could reach 
 _NOTABLE = np.log(0.05)  # a larger p-value keeps its normal tail
 _SKEWED = 2.0  # the least squared score that is corrected, where many will be added up
 _STRONG = 0.05  # the noncentrality that the link can lend to a curve
-_STEP = 5.9  # in log odds: one allele takes the risk from under 5% to over 95%
+STEP = 5.9  # in log odds: one allele takes the risk from under 5% to over 95%
 
 
 class ScoreModel(Protocol):
@@ -112,7 +112,7 @@ class ScoreTest:
         """
         used, line = columns.present()[0], fitted_lines(self.design, columns, levels)[0]
         model, slope = self.model.with_line(used, line[used])
-        if columns.dosages is not None and abs(slope / columns.unit[0]) > _STEP:
+        if columns.dosages is not None and abs(slope / columns.unit[0]) > STEP:
             return None
         dosages = None if columns.dosages is None else columns.dosages[:, used]
         among = Columns(
