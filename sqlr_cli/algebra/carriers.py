@@ -12,7 +12,7 @@ import numpy as np
 
 from sqlr_cli.algebra.call_layout import CallLayout
 from sqlr_cli.algebra.design import Missing
-from sqlr_cli.kernels.calls import pack
+from sqlr_cli.kernels.calls import packed_width
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -43,24 +43,23 @@ class Carriers:
             is_same = np.array_equal(values.is_flipped, flips)
             return values if is_same else cls.of(values.array(), width, flips)
         if values.dtype != np.uint8:
-            size = np.count_nonzero(values != 2 * flips[:, None])
-            return cls.of_dosages(values, np.arange(len(values)), flips, int(size))
+            return cls.of_dosages(values, flips, np.full(len(values), width))
         counts = _whole_layout(width).count(values)
         usual = np.where(flips, counts.hom, counts.n - counts.het - counts.hom)
         lists = _lists(len(values), int(np.sum(width - usual)))
         words = np.pad(values, ((0, 0), (0, -values.shape[1] % 8))).view(np.uint64)
         list_calls(words, width, flips, *lists)
-        return cls(lists[0], lists[1][:-1], lists[2][:-1], flips, width, True)
+        return cls(*lists, flips, width, True)
 
     @classmethod
-    def of_dosages(
-        cls, dosages: np.ndarray, rows: np.ndarray, flips: np.ndarray, size: int
-    ) -> Carriers:
-        """Of these rows, which have `size` entries together."""
+    def of_dosages(cls, dosages: np.ndarray, flips: np.ndarray, most: np.ndarray) -> Carriers:
+        """A variant's list is cut off at its `most` entries."""
         from sqlr_cli.kernels.entries import list_dosages
 
-        list_dosages(dosages, rows, flips, *(lists := _lists(len(rows), size)))
-        return cls(lists[0], lists[1][:-1], lists[2][:-1], flips, dosages.shape[1], False)
+        starts, *lists = _lists(len(dosages), int(most.sum()))
+        list_dosages(dosages, most, flips, starts, *lists)
+        samples, copies = (values[: starts[-1]].copy() for values in lists)
+        return cls(starts, samples, copies, flips, dosages.shape[1], False)
 
     @classmethod
     def joined(cls, parts: Sequence[Carriers]) -> Carriers:
@@ -73,10 +72,13 @@ class Carriers:
         return len(self.is_flipped)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Carriers:
-        starts = starts_of(sizes := self.sizes[rows])
-        at = np.repeat(self.starts[:-1][rows] - starts[:-1], sizes) + np.arange(starts[-1])
-        lists = self.samples[at], self.copies[at], self.is_flipped[rows]
-        return Carriers(starts, *lists, self.width, self.are_calls)
+        from sqlr_cli.kernels.entries import take_runs
+
+        starts, firsts = starts_of(self.sizes[rows]), self.starts[:-1][rows].copy()
+        _, samples, copies = _lists(0, starts[-1])
+        take_runs(self.samples, firsts, starts, samples)
+        take_runs(self.copies.view(np.int32), firsts, starts, copies.view(np.int32))
+        return Carriers(starts, samples, copies, self.is_flipped[rows], self.width, self.are_calls)
 
     @functools.cached_property
     def sizes(self) -> np.ndarray:
@@ -97,28 +99,29 @@ class Carriers:
         moved = replace(self, samples=places[self.samples], width=width)
         return moved.keeping(moved.samples >= 0)
 
-    def moments(self) -> np.ndarray:
-        """As `dosage_moments` gives them, for the listed allele."""
+    @functools.cached_property
+    def _moments(self) -> np.ndarray:
         from sqlr_cli.kernels.entries import entry_moments
 
-        entry_moments(self.starts, self.copies, moments := np.empty((4, len(self))))
-        moments[0] = self.width - moments[0]
+        entry_moments(self.starts, self.copies, moments := np.empty((8, len(self))))
         return moments
+
+    def moments(self) -> np.ndarray:
+        """As `dosage_moments` gives them, for the listed allele."""
+        return np.vstack([self.width - self._moments[0], self._moments[1:4]])
 
     def are_whole(self) -> np.ndarray:
         """Marks the variants that are hard calls."""
-        uncertain = [] if self.are_calls else self.variants[self.copies % 1 > 0]
-        return np.bincount(np.array(uncertain, int), None, len(self)) == 0
+        return self._moments[4] == 0
 
     def has_three_classes(self) -> np.ndarray:
-        variants, copies = self.variants, self.copies
-        beyond = (~(copies < 0.5), copies >= 0.5, copies > 1.5)
-        others, some, two = (np.bincount(variants[marks], None, len(self)) for marks in beyond)
+        others, some, two = self._moments[5:]
         return (others < self.width) & (some > two) & (two > 0)
 
     def missing(self) -> Missing:
-        if not (is_missing := np.isnan(self.copies)).any():
+        if not self._moments[0].any():
             return Missing.nowhere(len(self))
+        is_missing = np.isnan(self.copies)
         samples = self.samples[is_missing].astype(np.uint64)
         bits = np.zeros((len(self), -(-self.width // 64)), np.uint64)
         np.add.at(bits, (self.variants[is_missing], samples >> 6), 1 << (samples & 63))
@@ -135,10 +138,14 @@ class Carriers:
         """Dosages, or packed calls."""
         if not self.are_calls:
             return self.dosages()
-        counts = np.zeros((len(self), self.width), np.int8)
-        counts[self.variants, self.samples] = np.nan_to_num(self.copies, nan=-9)
-        counts[self.is_flipped] = 2 - counts[self.is_flipped]
-        return pack(counts)
+        calls = np.empty((len(self), packed_width(self.width)), np.uint8)
+        calls[:] = np.where(self.is_flipped, 0, 0xFF)[:, None]
+        # The bits in which a call differs from the usual: one copy, two, or missing.
+        changes = np.array([[0, 1, 3, 2], [0, 2, 3, 1]], np.uint8)
+        variants, kinds = self.variants, np.nan_to_num(self.copies, nan=3).astype(int)
+        bits = changes[1 * self.is_flipped[variants], kinds] << (self.samples % 4 * 2).astype("u1")
+        np.bitwise_xor.at(calls, (variants, self.samples // 4), bits)
+        return calls
 
     def matrix(self) -> csr_array:
         """[variant, sample]. The copies must not be missing."""
@@ -153,7 +160,7 @@ def starts_of(sizes: np.ndarray) -> np.ndarray:
 
 
 def _lists(variants: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return np.empty(variants + 1, np.int64), np.empty(size + 1, "i4"), np.empty(size + 1, "f4")
+    return np.empty(variants + 1, np.int64), np.empty(size, "i4"), np.empty(size, "f4")
 
 
 @functools.lru_cache(maxsize=2)

@@ -1,54 +1,75 @@
 """Rare variants as lists of the samples that lack the common genotype."""
 
+from typing import Any
+
 import numpy as np
 from numba import types
 
 from sqlr_cli.kernels.class_sums import SUM_LANES
-from sqlr_cli.kernels.jit import kernel, reads, writes
-from sqlr_cli.kernels.vectors import lowest_bit, prefetch
+from sqlr_cli.kernels.jit import helper, kernel, reads, writes
+from sqlr_cli.kernels.packing import NO_CALL
+from sqlr_cli.kernels.vectors import (
+    LANES,
+    load,
+    load_as_floats,
+    lowest_bit,
+    prefetch,
+    scalar,
+    store,
+    unequal_lanes,
+    zeros_like,
+)
 
-_CHECKED_AT_ONCE = 64
-_AHEAD = 12
+_FLOATS = 2 * LANES
+_HETEROZYGOUS_WITHIN = np.float32(0.1)  # of a dosage of 1
+_AHEAD = 24
 _COPIES = np.array([2, np.nan, 1, 2], np.float32)  # by the code of an unusual call
 _LISTS = writes("int64"), writes("int32"), writes("float32")
 
 
-@kernel(reads("float32", 2), types.int64, writes("int64"), writes("boolean"))
-def count_entries(dosages: np.ndarray, most: int, counts: np.ndarray, flips: np.ndarray) -> None:
-    """Those that differ from 0, or from 2 if they are fewer. It stops counting beyond `most`."""
-    for row in range(len(dosages)):
-        not_none = not_two = 0
-        for start in range(0, dosages.shape[1], 1024):
-            part = dosages[row, start : start + 1024]
-            for at in range(len(part)):
-                not_none += part[at] != 0
-                not_two += part[at] != 2
-            if min(not_none, not_two) > most:
-                break
-        counts[row], flips[row] = min(not_none, not_two), not_two < not_none
+@helper
+def _unusual(row: np.ndarray, start: int, usual: float) -> int:
+    """A bit for each of the next dosages that differs."""
+    if start + _FLOATS <= len(row):
+        return unequal_lanes(load(row, start), usual)
+    marks = 0
+    for at in range(len(row) - start):
+        marks |= (row[start + at] != usual) << at
+    return marks
 
 
 @kernel(reads("float32", 2), reads("int64"), reads("boolean"), *_LISTS)
 def list_dosages(
     dosages: np.ndarray,
-    rows: np.ndarray,
+    most: np.ndarray,
     flips: np.ndarray,
     starts: np.ndarray,
     samples: np.ndarray,
     values: np.ndarray,
 ) -> None:
-    """Of these rows. The lists need one spare place."""
+    """Those that differ from 0, or in a flipped row from 2. A row's list ends at its `most`."""
     count = 0
-    for i in range(len(rows)):
-        starts[i], usual = count, np.float32(2 * flips[i])
-        for start in range(0, dosages.shape[1], _CHECKED_AT_ONCE):
-            part, differs = dosages[rows[i], start : start + _CHECKED_AT_ONCE], False
-            for at in range(len(part)):
-                differs |= part[at] != usual
-            for at in range(len(part) * differs):
-                samples[count], values[count] = start + at, abs(part[at] - usual)
-                count += part[at] != usual
-    starts[len(rows)] = count
+    for row in range(len(dosages)):
+        starts[row], usual, own = count, 2.0 * flips[row], dosages[row]
+        for start in range(0, len(own), _FLOATS):
+            marks = _unusual(own, start, usual)
+            while marks and count - starts[row] < most[row]:
+                sample = start + lowest_bit(marks)
+                samples[count], values[count] = sample, abs(scalar(own, sample) - usual)
+                count, marks = count + 1, marks & marks - 1
+            if marks:
+                break
+    starts[len(dosages)] = count
+
+
+@kernel(reads("float32", 2), writes("int8", 2))
+def certain_calls(dosages: np.ndarray, counts: np.ndarray) -> None:
+    """An uncertain dosage is no heterozygote."""
+    for row in range(len(dosages)):
+        for at in range(dosages.shape[1]):
+            dosage = dosages[row, at]
+            count = 1 if abs(dosage - np.float32(1)) <= _HETEROZYGOUS_WITHIN else 2 * (dosage > 1)
+            counts[row, at] = count if dosage == dosage else NO_CALL
 
 
 @kernel(reads("uint64", 2), types.int64, reads("boolean"), *_LISTS)
@@ -60,7 +81,7 @@ def list_calls(
     samples: np.ndarray,
     values: np.ndarray,
 ) -> None:
-    """The same for packed calls of so many samples, as whole words."""
+    """Likewise of packed calls of so many samples, as whole words."""
     count = 0
     for row in range(len(calls)):
         starts[row], usual = count, np.uint64(0 if flips[row] else -1)
@@ -78,46 +99,89 @@ def list_calls(
     starts[len(calls)] = count
 
 
-@kernel(reads("int64"), reads("float32"), writes("float64", 2))
+@kernel(reads("int64"), reads("float32"), writes("float64", 2), reorder_sums=True)
 def entry_moments(starts: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    """In a column of `out`: each row's missing, its sum, its sum of squares, and what exceeds 1."""
+    """In a column of `out`: each row's missing, its sum, its squares and what exceeds 1.
+
+    Then its entries that are not whole; that are not near 0; near 1 or 2; and near 2.
+    """
     for row in range(len(starts) - 1):
-        missing, total, squares, excess = 0, 0.0, 0.0, 0.0
+        total = squares = excess = 0.0
+        missing = fractions = some = two = 0
         for at in range(starts[row], starts[row + 1]):
-            value = np.float64(values[at]) if values[at] == values[at] else 0.0
-            missing += values[at] != values[at]
+            copies = np.float64(scalar(values, at))
+            value = copies if copies == copies else 0.0
             total, squares = total + value, squares + value * value
             excess += max(value - 1, 0.0)
+            missing, fractions = (
+                missing + (copies != copies),
+                fractions + (value != np.floor(value)),
+            )
+            some, two = some + (value >= 0.5), two + (value > 1.5)
         out[0, row], out[1, row], out[2, row], out[3, row] = missing, total, squares, excess
+        out[4, row], out[5, row], out[6, row], out[7, row] = fractions, missing + some, some, two
 
 
-@kernel(
-    reads("int64"), reads("int32"), reads("float32"), reads("int32", 3), writes("float64", 3),
-    reorder_sums=True,
-)  # fmt: skip
+@kernel(reads("int32"), reads("int64"), reads("int64"), writes("int32"))
+def take_runs(values: np.ndarray, firsts: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(firsts)):
+        run, taken = values[firsts[row] :], out[starts[row] : starts[row + 1]]
+        for at in range(len(taken)):
+            taken[at] = run[at]
+
+
+@helper
+def _parts(copies: float) -> tuple[float, float, float, float, float]:
+    """An entry's part in the heterozygotes and in the homozygotes; their squares and product."""
+    known = copies if copies == copies else 0.0
+    het, hom = 1 - abs(known - 1.0), max(known - 1.0, 0.0)
+    return het, hom, het * het, het * hom, hom * hom
+
+
+@helper
+def _add_floats(out: np.ndarray, at: int, low: Any, high: Any) -> None:
+    store(out, at, load(out, at) + low)
+    store(out, at + LANES, load(out, at + LANES) + high)
+
+
+@helper
+def _sum_group(
+    bits: np.ndarray, values: np.ndarray, span: range, group: np.ndarray, out: np.ndarray, lane: int
+) -> None:
+    """The heterozygous parts stay in registers, since few entries have another."""
+    low = high = low_squares = high_squares = zeros_like(out)
+    kinds, lanes = out.shape
+    for at in span:
+        prefetch(group, scalar(bits, min(at + _AHEAD, len(bits) - 1)) * SUM_LANES)
+        parts, start = _parts(np.float64(scalar(values, at))), scalar(bits, at) * SUM_LANES
+        first, second = load_as_floats(group, start), load_as_floats(group, start + LANES)
+        low, high = low + first * parts[0], high + second * parts[0]
+        low_squares, high_squares = low_squares + first * parts[2], high_squares + second * parts[2]
+        if parts[1] > 0:
+            for kind in (1, 3, 4):
+                if kind < kinds:
+                    _add_floats(out, kind * lanes + lane, first * parts[kind], second * parts[kind])
+    _add_floats(out, lane, low, high)
+    if kinds > 2:
+        _add_floats(out, 2 * lanes + lane, low_squares, high_squares)
+
+
+@kernel(reads("int64"), reads("int32"), reads("float32"), reads("int32", 3), writes("float64", 3))
 def sum_entries(
     starts: np.ndarray, bits: np.ndarray, values: np.ndarray, groups: np.ndarray, sums: np.ndarray
 ) -> None:
     """Add to sums[variant, kind, lane] the groups[group, bit, lane], and to the last lane 1.
 
-    Each is multiplied by the entry's part in the heterozygotes, in the homozygotes, and with more
-    kinds by those parts' squares and product.
+    Each is multiplied by that kind of the entry's `_parts`.
     """
+    for group in range(len(groups)):
+        for row in range(len(starts) - 1):
+            span = range(starts[row], starts[row + 1])
+            _sum_group(bits, values, span, groups[group], sums[row], group * SUM_LANES)
     for row in range(len(starts) - 1):
+        totals = _parts(0.0)
         for at in range(starts[row], starts[row + 1]):
-            het, hom = 1 - abs(values[at] - 1.0), max(values[at] - 1.0, 0.0)
-            if het != het:
-                continue
-            parts = (het, hom, het * het, het * hom, hom * hom)
-            ahead = min(at + _AHEAD, len(bits) - 1)
-            for group in range(len(groups)):
-                prefetch(groups[group], bits[ahead] * SUM_LANES)
-            for kind in range(sums.shape[1]):
-                part = parts[kind]
-                if part == 0:
-                    continue
-                sums[row, kind, -1] += part
-                for group in range(len(groups)):
-                    out, own = sums[row, kind, group * SUM_LANES :], groups[group, bits[at]]
-                    for lane in range(SUM_LANES):
-                        out[lane] += part * own[lane]
+            (a, b, c, d, e), own = totals, _parts(np.float64(scalar(values, at)))
+            totals = a + own[0], b + own[1], c + own[2], d + own[3], e + own[4]
+        for kind in range(sums.shape[1]):
+            sums[row, kind, -1] = totals[kind]

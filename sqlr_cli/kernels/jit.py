@@ -20,6 +20,7 @@ from typing import Any
 import numba
 from llvmlite import binding
 from numba import types
+from numba.core.caching import FunctionCache
 
 from sqlr_cli.execution.locks import take_lock
 
@@ -54,7 +55,10 @@ def kernel(*arguments: Any, reorder_sums: bool = False) -> Callable[[Callable[..
     def compile_function(function: Callable[..., Any]) -> Any:
         def compiled(cache: bool) -> Any:
             begun = time.monotonic()
-            made = numba.njit([arguments], cache=cache, fastmath=fastmath, **_OPTIONS)(function)
+            made = numba.njit(fastmath=fastmath, **_OPTIONS)(function)
+            made._cache = _QuickCache(function) if cache else made._cache
+            made.compile(arguments)
+            made.disable_compile()
             if cache and made.stats.cache_misses:
                 compile_seconds.append(time.monotonic() - begun)
             return made
@@ -68,6 +72,13 @@ def kernel(*arguments: Any, reorder_sums: bool = False) -> Callable[[Callable[..
         return compiled(cache=False)
 
     return compile_function
+
+
+class _QuickCache(FunctionCache):
+    """numba first imports all that it can compile, which doubles the time to load our kernels."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        return self._load_overload(signature, context)
 
 
 def _folders_for(name: str) -> Iterator[Path]:

@@ -62,6 +62,18 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_as_floats(_: Any, array: Any, index: Any) -> Any:
+    """As many integers as fill a vector of float64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        integers = ir.VectorType(context.get_value_type(array.dtype), LANES)
+        address = builder.bitcast(_element(context, builder, array, *args), integers.as_pointer())
+        return builder.sitofp(builder.load(address, align=1), ir.VectorType(ir.DoubleType(), LANES))
+
+    return Vector(types.float64)(array, types.int64), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, array, *args[:2]), align=1)
@@ -131,6 +143,18 @@ def clip(_: Any, vector: Any, limit: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", value, low), value, low)
 
     return vector(vector, limit), emit
+
+
+@intrinsic
+def unequal_lanes(_: Any, vector: Any, value: Any) -> Any:
+    """A bit for each float that is not this one."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        other = _spread(context, builder, args[1], value, vector)
+        marks = builder.fcmp_unordered("!=", args[0], other)
+        return builder.zext(builder.bitcast(marks, ir.IntType(marks.type.count)), ir.IntType(64))
+
+    return types.int64(vector, value), emit
 
 
 @intrinsic

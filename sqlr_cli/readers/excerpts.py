@@ -15,7 +15,6 @@ PLACES = 8  # along a contig, in a file that is read by ranges
 _GENOTYPES_PER_CONTIG = 1 << 18
 _FULL_CONTIGS = 64  # more contigs than this share the variants of so many
 _FEWEST_PER_CONTIG = 4
-_HETEROZYGOUS_WITHIN = 0.1  # of a dosage of 1
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -29,14 +28,11 @@ class Excerpt:
 
     @classmethod
     def of(cls, labels: pa.Table, values: np.ndarray, ploidy: np.ndarray | None = None) -> Excerpt:
-        """From packed calls, counts or dosages. An uncertain dosage is no heterozygote."""
+        """From packed calls, counts or dosages."""
         if values.dtype == np.uint8:
             return cls(labels["CHR"], values)
         if values.dtype != np.int8:
-            is_het = np.abs(values - 1) <= _HETEROZYGOUS_WITHIN
-            is_het &= True if ploidy is None else ploidy != 1
-            counts = np.where(is_het, np.int8(1), np.int8(2) * (values > 1))
-            values = np.where(np.isnan(values), np.int8(NO_CALL), counts)
+            values = _as_calls(values, ploidy)
         if ploidy is None or not (haploid := (ploidy == 1) & (values != NO_CALL)).any():
             return cls(labels["CHR"], pack(values))
         known = np.where(values == NO_CALL, np.int8(NO_CALL), np.int8(2) - haploid)
@@ -45,6 +41,15 @@ class Excerpt:
     def rearranged(self, samples: np.ndarray) -> Excerpt:
         ploidy = None if self.ploidy is None else take_samples(self.ploidy, samples)
         return Excerpt(self.chromosomes, take_samples(self.calls, samples), ploidy)
+
+
+def _as_calls(dosages: np.ndarray, ploidy: np.ndarray | None) -> np.ndarray:
+    from sqlr_cli.kernels.entries import certain_calls
+
+    certain_calls(np.ascontiguousarray(dosages, np.float32), calls := np.empty(dosages.shape, "i1"))
+    if ploidy is not None and (is_haploid := (ploidy == 1) & (calls == 1)).any():
+        calls[is_haploid] = 2 * (dosages[is_haploid] > 1)
+    return calls
 
 
 ReadExcerpts = Callable[[], Iterator[Excerpt]]

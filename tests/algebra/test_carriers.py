@@ -8,7 +8,7 @@ from pgenlib import PgenWriter
 
 from sqlr_cli.algebra.carriers import Carriers
 from sqlr_cli.kernels.calls import pack, unpack
-from sqlr_cli.readers.genotypes import dosages, pgen
+from sqlr_cli.readers.genotypes import dosages
 from tests.helpers import assert_same
 from validation.cohorts import scan
 from validation.rare import write_genes
@@ -53,6 +53,5 @@ def test_a_scan_of_lists_equals_one_of_arrays(tmp_path, monkeypatch, trait, kind
     age = rng.normal(size=n)
     y = np.where(rng.random(n) < 0.05, np.nan, TRAITS[trait](rng, age + 2 * (values[-1] > 0.5)))
     listed = scan(y, {"age": age}, pfile=prefix, **options)
-    monkeypatch.setattr(pgen._Pgen, "_listed", lambda _, __, x: ([], np.zeros(len(x), bool)))
-    monkeypatch.setattr(dosages, "_SAMPLES_PER_DOSAGE", 10**9)
+    monkeypatch.setattr(dosages, "short_lists", lambda x, *_: ([], np.zeros(len(x), bool)))
     assert_same(listed, scan(y, {"age": age}, pfile=prefix, **options), tolerance=1e-3)

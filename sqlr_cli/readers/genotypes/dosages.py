@@ -1,6 +1,7 @@
 """Decoded genotypes as batches: from any format, hard calls are packed and rare variants listed."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,8 @@ from sqlr_cli.readers.genotypes.variants import batch_size
 from sqlr_cli.readers.source import Batch, Encoding
 
 _DECODED_CELLS = 1 << 22  # decoded at once, so that they are used while still in cache
-_SAMPLES_PER_DOSAGE = 10  # a variant with fewer dosages than that above 0 is listed
+_SAMPLES_PER_CARRIER, _SAMPLES_PER_DOSAGE = 40, 5  # a variant with more is cheaper as an array
+_LOOKED_AT = 128
 _MOST_LISTED = 8192  # variants in a batch
 
 
@@ -30,40 +32,50 @@ def as_batches(pieces: Iterable[tuple[pa.Table, np.ndarray]], samples: int) -> I
         Encoding.DOSAGES: decoded_size(samples) // 2,
         Encoding.CARRIERS: min(batch_size(samples), _MOST_LISTED),
     }
-    waiting: dict[Encoding, list[Batch]] = {encoding: [] for encoding in limits}
+    waiting: dict[tuple[Encoding, bool], list[Batch]] = {}
     for labels, values in pieces:
         for batch in _by_encoding(labels, values):
-            waiting[batch.encoding].append(batch)
-        if any(sum(map(len, waiting[encoding])) >= limit for encoding, limit in limits.items()):
-            yield from map(_join, filter(None, waiting.values()))
-            waiting = {encoding: [] for encoding in limits}
-    yield from map(_join, filter(None, waiting.values()))
+            are_calls = isinstance(batch.values, Carriers) and batch.values.are_calls
+            waiting.setdefault((batch.encoding, are_calls), []).append(batch)
+        if any(sum(map(len, own)) >= limits[encoding] for (encoding, _), own in waiting.items()):
+            yield from map(_join, waiting.values())
+            waiting = {}
+    yield from map(_join, waiting.values())
 
 
 def _by_encoding(labels: pa.Table, values: np.ndarray) -> Iterator[Batch]:
     if values.dtype == np.int8:
         yield Batch(labels, pack(values), Encoding.CALLS)
         return
-    counts, is_hard = np.empty(values.shape, np.int8), np.empty(len(values), bool)
-    find_hard_calls(values, counts, is_hard)
-    if not is_hard.all():
-        yield from _of_dosages(Batch(labels, values, Encoding.DOSAGES), ~is_hard)
+    looked_at = values[:, :: -(-values.shape[1] // _LOOKED_AT)]
+    flips, has_none = (np.mean(looked_at == usual, axis=1) > 0.5 for usual in (2, 0))
+    is_rare = flips | has_none
+    if is_rare.any():
+        most = is_rare * (values.shape[1] // _SAMPLES_PER_DOSAGE + 1)
+        listed, is_rare = short_lists(labels, Carriers.of_dosages(values, flips, most), is_rare)
+        yield from listed
+    rest = Batch(labels, values, Encoding.DOSAGES).take(np.flatnonzero(~is_rare))
+    counts, is_hard = np.empty(rest.array.shape, np.int8), np.empty(len(rest), bool)
+    find_hard_calls(rest.array, counts, is_hard)
+    if len(rows := np.flatnonzero(~is_hard)):
+        yield rest.take(rows)
     if len(rows := np.flatnonzero(is_hard)):
-        yield Batch(
-            labels.take(rows), pack(counts if is_hard.all() else counts[rows]), Encoding.CALLS
-        )
+        calls = pack(counts if is_hard.all() else counts[rows])
+        yield Batch(rest.labels.take(rows), calls, Encoding.CALLS)
 
 
-def _of_dosages(batch: Batch, wanted: np.ndarray) -> Iterator[Batch]:
-    from sqlr_cli.kernels.entries import count_entries
-
-    dosages, sizes, flips = batch.array, np.empty(len(batch), np.int64), np.empty(len(batch), bool)
-    count_entries(dosages, most := dosages.shape[1] // _SAMPLES_PER_DOSAGE, sizes, flips)
-    if len(rows := np.flatnonzero(wanted & (sizes > most))):
-        yield batch.take(rows)
-    if len(rows := np.flatnonzero(wanted & (sizes <= most))):
-        listed = Carriers.of_dosages(dosages, rows, flips[rows], int(sizes[rows].sum()))
-        yield Batch(batch.labels.take(rows), listed, Encoding.CARRIERS)
+def short_lists(
+    labels: pa.Table, carriers: Carriers, among: np.ndarray | bool = True
+) -> tuple[list[Batch], np.ndarray]:
+    """The variants that are cheapest as lists, with the hard calls apart; and their marks."""
+    is_hard = carriers.are_whole()
+    most = carriers.width // np.where(is_hard, _SAMPLES_PER_CARRIER, _SAMPLES_PER_DOSAGE)
+    is_short = (carriers.sizes <= most) & among
+    return [
+        Batch(labels.take(rows), replace(carriers[rows], are_calls=are_calls), Encoding.CARRIERS)
+        for are_calls in (True, False)
+        if len(rows := np.flatnonzero(is_short & (is_hard == are_calls)))
+    ], is_short
 
 
 def _join(batches: list[Batch]) -> Batch:

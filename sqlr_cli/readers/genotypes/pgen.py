@@ -1,6 +1,5 @@
 """PLINK 2's .pgen, through pgenlib."""
 
-import dataclasses
 import functools
 import os
 from collections.abc import Iterator
@@ -34,12 +33,11 @@ from sqlr_cli.readers.genotypes.variants import (
 )
 from sqlr_cli.readers.opened import require_file
 from sqlr_cli.readers.selection import Selection
-from sqlr_cli.readers.source import Batch, Catalogue, Encoding, Source
+from sqlr_cli.readers.source import Batch, Catalogue, Source
 from sqlr_cli.readers.tabular.numbers import as_mask
 
 _HEADER_BYTES = 12
 _LISTED_AT_ONCE = 8192
-_SAMPLES_PER_CARRIER = 40  # a call with more carriers is cheaper when packed
 _MODES_WITH_INDEX = (0x20, 0x21)  # whose header is in a .pgi file
 _MODES_WITH_TYPES = (0x10, 0x11, 0x30, 0x31)  # whose records each have a type
 
@@ -145,16 +143,8 @@ class _Pgen:
         if not len(rows := np.flatnonzero(is_listed)):
             return [], is_listed
         carriers = _as_carriers(list(map(read, variants[rows].tolist())), self.samples)
-        is_hard, labels = carriers.are_whole(), labels.take(rows)
-        is_short = carriers.sizes <= self.samples // _SAMPLES_PER_CARRIER
-        is_listed[rows[is_hard & ~is_short]] = False
-        return [
-            Batch(
-                labels, dataclasses.replace(carriers, are_calls=are_calls), Encoding.CARRIERS
-            ).take(own)
-            for are_calls, kept in ((True, is_hard & is_short), (False, ~is_hard))
-            if len(own := np.flatnonzero(kept))
-        ], is_listed
+        batches, is_listed[rows] = dosages.short_lists(labels.take(rows), carriers)
+        return batches, is_listed
 
     def _read(self, reader: Any, labels: pa.Table, dtype: type) -> np.ndarray:
         variants, alleles = labels[VARIANT].to_numpy(), labels[ALLELE].to_numpy()
@@ -177,7 +167,7 @@ def _as_carriers(lists: list[tuple[np.ndarray, np.ndarray]], width: int) -> Carr
     values = np.concatenate(copies, dtype=np.float32)
     values[values < 0] = np.nan
     listed = np.concatenate(samples).view(np.int32)
-    return Carriers(starts, listed, values, flips, width, copies[0].dtype == np.int8)
+    return Carriers(starts, listed, values, flips, width, False)
 
 
 @functools.lru_cache(maxsize=OPEN_FILES)
