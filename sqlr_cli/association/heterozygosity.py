@@ -5,7 +5,7 @@ nowhere. A trait that goes with that would bend at every variant.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -27,8 +27,9 @@ _FIRST_GENOTYPES = 1 << 23
 _MOST_VARIANTS = 20_000
 _LEAST_VARIANTS = 100  # in each half of the genome; among fewer, one locus would weigh too much
 _AGREEMENT = 3.5  # in standard errors
-_FOR_LD = 64
-_LINKED = 0.02  # a mean r^2; ancestry gives about the square of Fst
+_FOR_LD = 1000  # samples
+_LINKED, _BY_CHANCE = 0.1, 25  # an r^2, and a chi-square
+_ONE_REGION = 0.02  # a mean r^2; ancestry gives about the square of Fst
 
 
 def hidden_covariates(study: Study) -> list[Covariate | None]:
@@ -46,7 +47,8 @@ class _Heterozygosity:
     def __init__(self, study: Study) -> None:
         self._study = study
         variants = int(np.clip(_FIRST_GENOTYPES // len(study.source.samples), *_FIRST_LOOK))
-        self._first = self._count(self._first_look(variants), variants)
+        self._looked_at = list(self._halves(self._first_look(variants), variants))
+        self._first = self._count(self._looked_at)
         self._whole: np.ndarray | None = None
 
     @functools.cached_property
@@ -65,18 +67,14 @@ class _Heterozygosity:
 
     def if_it_varies(self, positions: np.ndarray) -> np.ndarray | None:
         """That of all samples, if two halves of the genome agree on which of these have more."""
-        heterozygous, called = self._first[:, :, positions]
-        if called.max(axis=1).min() < _LEAST_VARIANTS:
+        first = self._first[:, :, positions]
+        if first[1].max(axis=1).min() < _LEAST_VARIANTS or not _halves_agree(*first):
             return None
-        first, second = map(_shares, heterozygous, called)
-        together = (first - first.mean()) @ (second - second.mean())
-        if not together > _AGREEMENT * first.std() * second.std() * np.sqrt(len(positions)):
-            return None
-        if self._is_unplaced and self._is_one_region:
+        if not _halves_agree(*self._unlinked[:, :, positions]):
             return None
         if self._whole is None:
-            counts = self._count(survey(self._catalogue, _MOST_VARIANTS), _MOST_VARIANTS)
-            self._whole = _shares(*counts.sum(axis=1))
+            halves = self._halves(survey(self._catalogue, _MOST_VARIANTS), _MOST_VARIANTS)
+            self._whole = _shares(*self._count(halves).sum(axis=1))
         return self._whole
 
     @property
@@ -84,19 +82,24 @@ class _Heterozygosity:
         return self._study.catalogue.exact and self._catalogue.chromosomes == {"0"}
 
     @functools.cached_property
-    def _is_one_region(self) -> bool:
-        """Whether the first half of the variants is in LD with the second."""
-        n = len(self._study.source.samples)
-        view = SampleView(np.arange(n), n)
-        rows = [view.dense(batch.values) for batch in survey(self._catalogue, _FOR_LD)]
-        first, second = np.array_split(standardise(with_means(np.concatenate(rows))), 2)
-        return bool(np.mean((first @ second.T / n) ** 2) > 1 / n + _LINKED)
+    def _unlinked(self) -> np.ndarray:
+        """Without variants in LD with the other half: a few loci would pass for the genome."""
+        n, (batches, own) = len(self._study.source.samples), zip(*self._looked_at)
+        view, halves = SampleView(np.arange(0, n, -(-n // _FOR_LD)), n), np.concatenate(own)
+        rows = standardise(with_means(np.concatenate([view.dense(x.values) for x in batches])))
+        first, second = (np.flatnonzero(halves == half) for half in (0, 1))
+        squares = (rows[first] @ rows[second].T / len(view)) ** 2
+        is_linked = squares > max(_LINKED, _BY_CHANCE / len(view))
+        halves[first[is_linked.any(axis=1)]] = halves[second[is_linked.any(axis=0)]] = -1
+        if self._is_unplaced and squares.mean() > 1 / len(view) + _ONE_REGION:
+            halves[:] = -1
+        return self._count(zip(batches, np.split(halves, np.cumsum([*map(len, own)]))))
 
-    def _count(self, batches: Iterator[Batch], variants: int) -> np.ndarray:
+    def _count(self, halved: Iterable[tuple[Batch, np.ndarray]]) -> np.ndarray:
         """[heterozygous or called, half, sample]."""
         n = len(self._study.source.samples)
         counts = np.zeros((2, 2, n))
-        for batch, halves in self._halves(batches, variants):
+        for batch, halves in halved:
             for half in {*halves.tolist()} - {-1}:
                 counts[:, half] += _by_sample(batch.take(np.flatnonzero(halves == half)), n)
         return counts
@@ -119,6 +122,12 @@ class _Heterozygosity:
             by_order = 1 * (seen + np.arange(len(batch)) >= middle)
             yield batch, by_order if self._is_unplaced else np.array(halves)[codes]
             seen += len(batch)
+
+
+def _halves_agree(heterozygous: np.ndarray, called: np.ndarray) -> bool:
+    first, second = map(_shares, heterozygous, called)
+    together = (first - first.mean()) @ (second - second.mean())
+    return bool(together > _AGREEMENT * first.std() * second.std() * np.sqrt(len(first)))
 
 
 def _by_sample(batch: Batch, n: int) -> np.ndarray:

@@ -68,6 +68,15 @@ def test_a_region_in_ld_keeps_its_own_heterozygosity(rng):
     assert "heterozygosity" not in record["null_model"]["mean_terms"]
 
 
+def test_copies_of_a_few_loci_are_not_taken_for_inbreeding(rng):
+    calls = rng.binomial(2, 0.3, (800, 2000))
+    calls[::2] = np.where(
+        rng.random((400, 2000)) < 0.2, calls[::2], calls[1:11:2][np.arange(400) % 5]
+    )
+    found = scan(0.4 * calls[1:11:2].sum(axis=0) + rng.normal(size=2000), calls=calls)
+    assert np.sum(found.P < 5e-8) >= 0.95 * np.sum(found.P_LIN < 5e-8) > 300
+
+
 @pytest.mark.parametrize(
     "name", ["two groups 3.5 SD apart", "X, additive in copies", "a fourfold eQTL, gamma noise"]
 )
