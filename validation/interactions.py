@@ -11,6 +11,7 @@ from sqlr_cli.simulate.draws import draw_counts
 from validation.calibration import seed_of
 from validation.cohorts import scan, table, tails_of, write_bed
 from validation.findings import Finding, in_parallel, run_program
+from validation.survival import scan_times
 
 _AT_ONCE = 20  # traits
 
@@ -92,6 +93,7 @@ MAIN_EFFECTS = {
     "on a log scale": lambda r, e, g: np.exp(0.5 * g + 0.7 * e + r.normal(size=len(g))),
     "recessive": lambda r, e, g: 1.5 * (g > 1) + e + r.normal(size=len(g)),
     "of the spread too": lambda r, e, g: 0.5 * g + (1 + g / 2) * r.normal(size=len(g)),
+    "on a rate": lambda r, e, g: 1.0 * r.poisson(np.exp(0.3 * g + 0.7 * e)),
     "on the odds": lambda r, e, g: _cases(r, 0.8 * g + e - 2.5),
 }
 
@@ -112,6 +114,29 @@ def strong_main_effect(n=2000, tests=4000, names=MAIN_EFFECTS):
     jobs = [(name, kind, n, tests) for name in names for kind in ("sex", "age")]
     for (name, kind, *_), tail in zip(jobs, in_parallel(_main_effect_tail, jobs)):
         yield from (tail.rate_finding(f"{name}, by {kind}", alpha, 1.3) for alpha in (0.01, 1e-3))
+
+
+def over_time(tests=60_000, people=400, visits=8):
+    """People who differ in their slopes over visits; and hazards that cross between two arms."""
+    rng, n = np.random.default_rng(5), people * visits
+    who, time = np.divmod(np.arange(n), visits)
+    calls = draw_counts(rng, rng.uniform(0.05, 0.5, (min(tests, 3000), 1)), n)
+
+    def of_visits():
+        level, slope = rng.normal(size=(2, people))[:, who]
+        known = {"who": [f"p{i}" for i in who], "e": time}
+        trait = level + 0.2 * slope * time + rng.normal(size=n) / 2
+        return scan(trait, known, calls=calls[:, who], random="who", interaction="e")
+
+    def of_arms():
+        arm = 1.0 * (who % 5 == 0)
+        waits, ends = rng.exponential(size=n) ** (0.5 + 2 * arm), rng.uniform(0.5, 2, n)
+        drawn = [(0 * arm, np.minimum(waits, ends), 1.0 * (waits < ends))]
+        return scan_times(drawn, {"e": arm}, calls=calls, interaction="e")
+
+    for name, run in {"random slopes": of_visits, "crossing hazards": of_arms}.items():
+        tails = tails_of((run() for _ in range(tests // len(calls))), ("P_INT", "P"))
+        yield from (tail.rate_finding(f"{name}, {x}", 1e-3, 1.3) for x, tail in tails.items())
 
 
 EFFECTS = {
@@ -160,4 +185,4 @@ def plink(n=600, variants=200):
         yield Finding(f"{kind}: the largest difference, in SEs", worst, high=1e-4)
 
 
-CHECKS = [plink, power, no_interaction, strong_main_effect]
+CHECKS = [plink, power, no_interaction, over_time, strong_main_effect]

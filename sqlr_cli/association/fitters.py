@@ -195,9 +195,9 @@ class Fitter:
 
 
 def _scanner(model: NullModel, view: SampleView, context: Context) -> Scanner:
-    if (modifier := context.cohort.modifier) is None:
+    if context.cohort.modifier is None:
         return Scanner(model, view, context.line_only)
-    return InteractionScanner(model, view, context.line_only, modifier)
+    return InteractionScanner(model, view, context.line_only, context.cohort)
 
 
 class PredictorFitter(Fitter):

@@ -11,13 +11,17 @@ from sqlr_cli.algebra.design import Fit, fit_columns
 from sqlr_cli.algebra.frequencies import Tally
 from sqlr_cli.algebra.genotype_sieve import Crossing, Statistics, Summands, Summed
 from sqlr_cli.algebra.levels import best_level, deviates, less_curved, line_share, log_p_curved
-from sqlr_cli.algebra.modifier import Modifier
 from sqlr_cli.algebra.sieves import Columns, Sieve, has_three_classes, wild_values
 from sqlr_cli.algebra.status import Status
 from sqlr_cli.algebra.view import SampleView
 from sqlr_cli.association.scanner import Scanner
+from sqlr_cli.cohort.coding import Trait
+from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.models.continuous.curvature import CLEAR_LINE
+from sqlr_cli.models.continuous.spread import fit_rates
 from sqlr_cli.models.null_model import NullModel
+from sqlr_cli.models.relatives.covariance import LARGE_GROUP
+from sqlr_cli.models.relatives.slopes import RandomSlopes
 
 _OF_BOTH = ("LR", "DF", "LOG_P")
 _DOUBTFUL, _SMALL = np.log(0.05), np.log(1e-3)
@@ -27,18 +31,30 @@ _AMONG_RELATIVES = np.log(3e-3)
 class InteractionScanner(Scanner):
     """A feature whose products add no rank keeps the P of its own test."""
 
-    def __init__(
-        self, model: NullModel, view: SampleView, line_only: bool, modifier: Modifier
-    ) -> None:
+    def __init__(self, model: NullModel, view: SampleView, line_only: bool, cohort: Cohort) -> None:
         super().__init__(model, view, line_only)
-        self.modifier = modifier
+        assert cohort.modifier is not None
+        self.modifier, self._counts = cohort.modifier, _as_counts(cohort.trait)
+        self._basis, people = cohort.basis, _people(view, cohort)
+        self._slopes = None
+        if people is not None:
+            self._slopes = RandomSlopes.if_any(model.sqlr.design, self.modifier.factors, people)
 
     @property
     def summands(self) -> Summands:
-        model, modifier = self.model, self.modifier
+        model, factors, pairs = self.model, self.modifier.factors, self.modifier.pairs(2)
         line = Crossing(model.linear.design, self._linear_factors, ((0, 0), (0, 1)))
-        sieve = Crossing(model.sqlr.design, modifier.factors, modifier.pairs(2))
+        if self._diploid is not None:
+            pairs = tuple((kind, factor + kind * len(factors)) for kind, factor in pairs)
+            factors = np.vstack([factors, factors * self._diploid])
+        sieve = Crossing(model.sqlr.design, factors, pairs)
         return dataclasses.replace(model.summands, crossings=[line, sieve])
+
+    @functools.cached_property
+    def _diploid(self) -> np.ndarray | None:
+        """Where some have one copy, only the others can be homozygotes, or those would tell sex."""
+        haploid = self.view.haploid_rows
+        return ~haploid if haploid is not None and haploid.any() else None
 
     @functools.cached_property
     def _linear_factors(self) -> np.ndarray:
@@ -70,9 +86,8 @@ class InteractionScanner(Scanner):
 
     def _are_notable(self, fit: Fit, log_p: np.ndarray) -> np.ndarray:
         """Whether a main effect, a change of spread or relatives could have made the products'."""
-        is_clear = fit.nu * line_share(fit, 2) > CLEAR_LINE
         small = _AMONG_RELATIVES if self.model.summary.line_factor else _SMALL
-        return log_p < np.where(is_clear, _DOUBTFUL, small)
+        return log_p < np.where(_has_clear_line(fit, 2), _DOUBTFUL, small)
 
     def _from_values(self, values: Values, sieve: Sieve) -> Statistics:
         parts = [self._of_part(part, sieve) for part in self._parts(values, sieve)]
@@ -101,12 +116,12 @@ class InteractionScanner(Scanner):
 
     def _of_genotypes(self, columns: Columns) -> tuple[Fit, Fit, np.ndarray, np.ndarray]:
         """One copy may act as one or as two, so an interaction must hold both ways."""
-        classes, signs = _classes(columns, self.dosage_sieve.imputes)
+        diploid, levels = self._diploid, self.modifier.levels(2)
+        classes, signs = _classes(columns, diploid, self.dosage_sieve.imputes)
         scored, curved = self._fits(self._apart(columns, classes), 2)
-        haploid, levels = self.view.haploid_rows, self.modifier.levels(2)
         rows = np.flatnonzero(log_p_curved(curved, levels) < _DOUBTFUL)
-        if haploid is not None and haploid.any() and len(rows):
-            halved = classes[rows] * np.array([1 - haploid / 2, 1 - haploid])
+        if diploid is not None and len(rows):
+            halved = classes[rows] * (1 + diploid) / 2
             other = self._fits(self._apart(columns.take(rows), halved), 2)[1]
             curved.table[:, rows] = less_curved(curved.take(rows), other, levels).table
         return scored, curved, columns.n, signs
@@ -118,7 +133,14 @@ class InteractionScanner(Scanner):
         return dataclasses.replace(columns, values=values, dosages=None)
 
     def _fits(self, crossed: Columns, size: int) -> tuple[Fit, Fit]:
-        return self.model.sqlr.from_columns(crossed, self.modifier.levels(size))
+        """An effect that multiplies a count's rate is no interaction."""
+        scored, curved = self.model.sqlr.from_columns(crossed, levels := self.modifier.levels(size))
+        if self._counts is not None:
+            is_notable = log_p_curved(curved, levels) < _DOUBTFUL
+            for row in np.flatnonzero(is_notable & _has_clear_line(scored, size)).tolist():
+                rates = fit_rates(self._counts, self._basis, crossed.take([row]), size)
+                curved.table[:, [row]] = less_curved(rates, curved.take([row]), levels).table
+        return scored, curved
 
     def _statistics(self, scored: Fit, curved: Fit, n: np.ndarray, unit: np.ndarray) -> Statistics:
         modifier = self.modifier
@@ -126,6 +148,9 @@ class InteractionScanner(Scanner):
         if self.line_only:
             is_line = np.array([[column == 0] for column, _ in modifier.pairs(size)])
             scored, curved = scored.keeping(is_line), curved.keeping(is_line)
+        if self._slopes:
+            scored = self._slopes.standardised(scored, modifier.pairs(size), False)
+            curved = self._slopes.standardised(curved, modifier.pairs(size), True)
         order, levels = modifier.joint(size)
         best = best_level(scored.reordered(order), levels)
         return {
@@ -139,16 +164,37 @@ class InteractionScanner(Scanner):
     def _slope(self, fit: Fit, columns: Columns | None, unit: np.ndarray) -> Statistics:
         beta, se = self.model.linear.second_slope(fit, columns)
         unit = np.where(unit == 0, np.nan, unit) * self.modifier.unit
-        return {"BETA_INT": beta / unit, "SE_INT": se / np.abs(unit)}
+        widening = self._slopes.widening if self._slopes else 1
+        return {"BETA_INT": beta / unit, "SE_INT": widening * se / np.abs(unit)}
 
 
-def _classes(columns: Columns, imputes: bool) -> tuple[np.ndarray, np.ndarray]:
+def _has_clear_line(fit: Fit, lines: int) -> np.ndarray:
+    return fit.nu * line_share(fit, lines) > CLEAR_LINE
+
+
+def _as_counts(trait: Trait) -> np.ndarray | None:
+    values = trait.values
+    return None if trait.is_binary or values.min() < 0 or (values % 1).any() else values
+
+
+def _people(view: SampleView, cohort: Cohort) -> np.ndarray | None:
+    """The person of each row, or else its level of the finest random factor, if those are small."""
+    if view.rows is not None or not cohort.groups:
+        return view.rows
+    finest = max((np.unique(g.values, return_inverse=True)[1] for g in cohort.groups), key=np.max)
+    return finest if len(finest) < LARGE_GROUP * finest.max() else None
+
+
+def _classes(
+    columns: Columns, diploid: np.ndarray | None, imputes: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """The minor allele's count and its homozygotes, and the sign of that allele."""
     dosages = columns.dosages
     assert dosages is not None
     signs = np.where(np.nansum(dosages - 1, axis=1) > 0, -1.0, 1.0)
     minor = 1 + signs[:, None] * (dosages - 1)
     homozygous = np.maximum(minor - 1, 0) * has_three_classes(dosages)[:, None]
+    homozygous *= True if diploid is None else diploid
     classes = np.nan_to_num(np.stack([minor, homozygous], axis=1))
     if imputes:
         means = classes.sum(axis=2, keepdims=True) / np.maximum(columns.n, 1)[:, None, None]

@@ -26,7 +26,7 @@ _WEIGHTS = (0.2, 0.3, 0.3, 0.2)  # the burden; that with the variants apart; tho
 _BURDEN_SHARE = 0.1  # in the second: SKAT-O's rho
 _WEIGHT_POWER = 24  # of 1 - MAF: the Beta(1, 25) density over its height at 0
 _LEAST_EVENTS = 0.3  # variants that expect fewer among their carriers are joined
-_IN_PHASE = 0.3  # the share of the rarer one's carriers that have the other variant too
+_IN_PHASE = 0.6  # the share of the rarer one's carriers that have the other variant too
 _CLEAR_PART, _MOST_CLEAR = 15.0, 5  # a chi-square
 _WORTH_A_CHECK = 1.96
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ _OWN = (
     "Z_LINE", "Z_CURVE", "LOG_P_BURDEN", "BETA_BURDEN", "LOG_P_BIALLELIC", "SE_BURDEN",
     "LOG_P_APART", "N_CARRIERS", "N_BIALLELIC",
 )  # fmt: skip
+_NEARLY_ALL = 0.99
 _LEAST_DOSAGE = 0.05  # less is the noise of imputation, which would make everyone a carrier
 
 
@@ -89,11 +90,24 @@ class _Listed:
 
 
 def rare_sets(parts: Sequence[Values], members: Sequence[np.ndarray], view: SampleView) -> RareSets:
-    """A missing call counts as the common genotype."""
     listed = [_minor(values, view) for values in parts or [np.empty((0, view.width), np.float32)]]
-    carriers = Carriers.joined(listed)
-    copies = carriers.keeping(carriers.copies >= _LEAST_DOSAGE).matrix()
+    copies = _without_gaps(Carriers.joined(listed)).matrix()
     return RareSets(copies if view.rows is None else copies[:, view.rows], members)
+
+
+def _without_gaps(carriers: Carriers) -> Carriers:
+    """A missing call takes the mean, or a batch that lacks a gene would seem to lack its carriers.
+
+    Where few are missing, they count as the common genotype, which costs nothing.
+    """
+    is_gap, is_kept = np.isnan(carriers.copies), carriers.copies >= _LEAST_DOSAGE
+    if is_gap.any():
+        variants, (n, *_) = carriers.variants, carriers.moments()
+        means = np.bincount(variants[is_kept], carriers.copies[is_kept], len(n)) / np.maximum(n, 1)
+        is_kept |= is_gap & ((n < _NEARLY_ALL * carriers.width) & (means > 0))[variants]
+        copies = np.where(is_gap, means.astype(np.float32)[variants], carriers.copies)
+        carriers = replace(carriers, copies=copies)
+    return carriers.keeping(is_kept)
 
 
 def _minor(values: Values, view: SampleView) -> Carriers:

@@ -30,6 +30,7 @@ IN_UNITS = (
     "BETA_LIN", "SE_LIN", "F_LIN", "LOG_P_LIN", "LOG_P_HET", "I2_HET", "BETA_DOM", "SE_DOM",
     "BETA_INT", "SE_INT",
 )  # fmt: skip
+_CONTRADICTORY = 1e-4  # a p-value
 _SIGNED_OR_NOT = np.array([0.7, 0.3])
 _OF_RARE_SETS = np.array([0.4, 0.4, 0.2])  # the burden, the variants apart, and two hits
 _WITH_INTERACTION = Levels((1, 2), (0.4, 0.6))
@@ -85,7 +86,15 @@ class Pool:
         )
         joint = _best(deviate_of(np.array([own[KEY], log_p])), _WITH_INTERACTION)
         joint = {name: np.where(np.isnan(log_p), own[name], joint[name]) for name in joint}
-        return joint | self._fixed_effect("INT", self._signs) | {"LOG_P_INT": log_p, "Z_INT": score}
+        return joint | self._agreed_interaction() | {"LOG_P_INT": log_p, "Z_INT": score}
+
+    def _agreed_interaction(self) -> Statistics:
+        """Cohorts that code the column in opposite ways would cancel."""
+        slopes, weights = self._column("BETA_INT") * self._signs, self._column("SE_INT") ** -2
+        df = np.maximum(self._sum(1.0 * (slopes == slopes)) - 1, 1)
+        agree = special.chdtrc(df, self._spread(slopes, weights)) > _CONTRADICTORY
+        pooled = self._fixed_effect("INT", self._signs)
+        return {name: np.where(agree, values, np.nan) for name, values in pooled.items()}
 
     def _of_sets(self) -> Statistics:
         each = self._column("WORTH") / self._column("N")

@@ -199,9 +199,15 @@ class TimeToEvent:
 
     def fit(self, basis: np.ndarray, start: GrowingBasis) -> NullModel:
         from sqlr_cli.models.discrete.log_hazard import LogHazardTest
+        from sqlr_cli.models.discrete.risk_sets import stratified
 
         n, count, linear = len(self.events), int(self.events.sum()), self.linear_model(basis)
-        first = self.linear_model(start.basis) if len(start.basis) > len(basis) else linear
+        first = linear
+        if start.modifier:  # hazards that cross between its groups would pass for an interaction
+            follow_up = stratified(self.follow_up, start.modifier.bins())
+            first = TimeToEvent(self.events, follow_up).linear_model(start.basis)
+        elif len(start.basis) > len(basis):
+            first = self.linear_model(start.basis)
         grown, names = first.smoothed().grown(start, count, min(4 * count, n))
         summary, most = ModelSummary(kind=COX, mean_terms=names), min(count, n // 2)
         return _of_events(LogHazardTest(linear), grown, summary, most, "N_EVENTS", self.covariance)

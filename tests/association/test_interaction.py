@@ -25,8 +25,20 @@ def test_null_variants_are_calibrated(name):
     assert_met(interactions.no_interaction((500,), 1, [name]))
 
 
-def test_a_main_effect_on_a_log_scale_is_no_interaction():
-    assert_met(interactions.strong_main_effect(600, 80, ["on a log scale"]))
+def test_a_main_effect_on_another_scale_is_no_interaction():
+    assert_met(interactions.strong_main_effect(1500, 40, ["on a log scale", "on a rate"]))
+
+
+def test_random_slopes_and_crossing_hazards_are_no_interaction():
+    assert_met(interactions.over_time(2000, 200))
+
+
+def test_a_rare_variant_on_x_can_differ_between_the_sexes():
+    rng, is_male = np.random.default_rng(1), np.arange(4000) % 2
+    g = rng.binomial(2 - is_male, 0.01) * (1 + is_male)
+    on_x = {"calls": g, "chromosomes": ["X"], "sex": 2 - is_male}
+    trait = g * (2 * is_male - 1) + rng.normal(size=4000)
+    assert scan(trait, {"male": is_male}, interaction="male", **on_x).P_INT[0] < 1e-12
 
 
 def test_the_log_odds_ratio_is_near_that_of_a_logistic_regression():

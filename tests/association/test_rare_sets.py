@@ -57,6 +57,12 @@ def test_two_variants_of_one_haplotype_are_one_hit(rng):
     assert found.P < 1e-10 and found.N_BIALLELIC == np.sum(counts[1:].sum(axis=0) > 1)
 
 
+def test_a_batch_that_lacks_a_gene_makes_no_burden(rng):
+    counts, is_lacking = rare.draw_gene(rng, N, 30), np.arange(N) < 800
+    counts[:, is_lacking] = 3
+    assert scan(2 * is_lacking + rng.normal(size=N), calls=counts, **GENE).P_BURDEN[0] > 0.01
+
+
 def test_a_strong_burden_is_not_called_biallelic(rng):
     counts = rare.draw_gene(rng, N, 120)
     traits = 1.5 * counts.sum(axis=0) + rng.normal(size=(40, N))

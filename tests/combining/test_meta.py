@@ -103,3 +103,11 @@ def test_other_units_and_another_order_leave_p_as_it_is(studies, caplog, tmp_pat
     assert found[["P_LIN", "P_HET"]].isna().all(axis=None) and "units" in caplog.text
     pytest.importorskip("matplotlib")
     sqlr_cli.report(found, out=tmp_path / "page.html")
+
+
+def test_an_interaction_that_is_coded_both_ways_has_no_pooled_estimate(studies):
+    for sign, study in zip((1, -1), studies):
+        study.covariates["sex"] = sign * (sex := np.arange(300) % 2)
+        study.traits["Y"] = 2 * np.nan_to_num(study.counts[0]) * sex + study.rng.normal(size=300)
+    found = by_name(sqlr_cli.meta([study.scan(interaction="sex") for study in studies]))
+    assert np.isnan(found.BETA_INT.v0) and found.P_INT.v0 < 1e-8 and found.BETA_INT.count() == 39

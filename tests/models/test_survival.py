@@ -62,3 +62,18 @@ def test_a_trait_that_marks_no_events_is_refused(study, timed):
     study.traits["Y"] = study.rng.normal(size=150)
     with pytest.raises(InputError, match="--time"):
         timed()
+
+
+def test_without_covariates_every_trait_is_calibrated():
+    rng = np.random.default_rng(2)
+    drawn = [survival.draw_times(rng, np.zeros(500), 0.65) for _ in range(20)]
+    found = survival.scan_times(drawn, calls=rng.binomial(2, 0.3, (300, 500))).groupby("TRAIT")
+    assert found.F_LIN.mean().between(0.7, 1.3).all() and found.P.median().between(0.35, 0.65).all()
+
+
+def test_a_shared_frailty_with_late_entry_inflates_nothing():
+    rng, family = np.random.default_rng(3), np.arange(1600) // 4
+    drawn = survival.draw_times(rng, rng.normal(size=400)[family], 0.8, True)
+    calls = rng.binomial(1, 0.3, (2000, 400))[:, family] + rng.binomial(1, 0.3, (2000, 1600))
+    found = survival.scan_times([drawn], {"family": family}, calls=calls, random="family")
+    assert found.F_LIN.mean() < 1.1 and np.mean(found.P < 0.01) < 0.018

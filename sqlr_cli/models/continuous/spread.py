@@ -20,6 +20,7 @@ _CHANGING = 9.2  # a chi-square with 2 df that chance passes once in a hundred
 _CLEAR, _POSSIBLE = 1e-3, 0.03  # p-values
 _LEAST_GROUP = 10
 _DF_PER_SAMPLE = 2
+_POISSON_STEPS, _LOG_RANGE = 6, 10.0
 
 
 def differs_in_spread_alone(group: np.ndarray, trait: np.ndarray) -> bool:
@@ -113,3 +114,18 @@ def _standardised(full: Design, frame: np.ndarray, scores: np.ndarray) -> Fit:
     )
     deviates = np.copysign(special.ndtri(np.maximum(tails, 1e-300)), scores)
     return Fit(np.r_[kept, deviates, CHI_SQUARE_NU, CHI_SQUARE_NU, 1][:, None])
+
+
+def fit_rates(counts: np.ndarray, basis: np.ndarray, columns: Columns, lines: int) -> Fit:
+    """Of one sieve, beside a Poisson regression on its first columns: effects multiply a rate."""
+    used = columns.present()[0]
+    counts, basis, sieve = counts[used], basis[:, used], columns.values[0][:, used]
+    terms, logs = np.vstack([basis, sieve[:lines]]), np.log((counts + counts.mean()) / 2)
+    for _ in range(_POISSON_STEPS):
+        weight = np.exp(logs / 2)
+        fitted = orthonormalise(terms * weight)[0]
+        residual = project_off(fitted, working := logs * weight + counts / weight - weight)
+        logs = np.maximum((working - residual) / weight, np.log(counts.mean()) - _LOG_RANGE)
+    whole = orthonormalise(np.vstack([basis, sieve]) * weight)[0]
+    frame = frame_of(orthonormalise(basis * weight)[0], sieve * weight)
+    return _standardised(Design.of(whole, project_off(whole, residual)), frame, frame @ residual)

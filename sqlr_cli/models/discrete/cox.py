@@ -65,18 +65,28 @@ class CoxModel(EventModel):
         steps -= steps.min()
         prior = np.minimum(self._hazards * self.risk.sum() / self._hazards.sum(), 1)
         sums, sizes = np.bincount(steps, self.risk)[steps], np.bincount(steps)[steps]
-        return (sums + _PRIOR_SAMPLES * prior) / (sizes + _PRIOR_SAMPLES)
+        return self._dispersion * (sums + _PRIOR_SAMPLES * prior) / (sizes + _PRIOR_SAMPLES)
+
+    @functools.cached_property
+    def _dispersion(self) -> float:
+        """Where the hazard is not as modelled, as with frailty and late entry, scores vary more."""
+        squares = np.sum((self.cases - self.risk) ** 2) / self.risk.sum()
+        return max(float(squares), 1) if self.is_smooth else 1
 
     def smoothed(self) -> Self:
         return dataclasses.replace(self, is_smooth=True)
 
     @functools.cached_property
     def laws(self) -> CountLaws:
-        return CountLaws(self.risk, self.variance, _ALWAYS_FAR if self.is_smooth else np.inf)
+        variances = self.variance / self._dispersion
+        return CountLaws(self.risk, variances, _ALWAYS_FAR if self.is_smooth else np.inf)
 
     @functools.cached_property
     def _centred_terms(self) -> np.ndarray:
-        return self.terms - (self.terms @ self.risk / self.risk.sum())[:, None]
+        eras = self.risk_sets.eras
+        sums = np.array([np.bincount(eras, row * self.risk) for row in self.terms])
+        means = sums / np.maximum(np.bincount(eras, self.risk), _LEAST_RISK)
+        return self.terms - (means[:, eras] if eras.any() else means)
 
     @property
     def _penalty(self) -> float:

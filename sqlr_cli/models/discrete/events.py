@@ -85,8 +85,8 @@ class EventModel(ABC):
 
     @functools.cached_property
     def _inverse_information(self) -> np.ndarray:
-        information = self._information
-        ridge = _RIDGE * information.diagonal().max(initial=1e-100)
+        information = self._information  # of Cox's intercept it is rounding alone
+        ridge = _RIDGE * max(information.diagonal().max(initial=0), self.variance.mean())
         return np.linalg.inv(information + ridge * np.eye(len(information)))
 
     @functools.cached_property

@@ -1,5 +1,7 @@
 """Who is at risk at each event. Tied events leave the risk set in turns, as in Efron's method."""
 
+import functools
+
 import numpy as np
 
 
@@ -13,6 +15,14 @@ class RiskSets:
         self._times, self._time_of_turn = len(times), np.repeat(np.arange(len(times)), ties)
         turns = np.arange(len(self._cases)) - np.repeat(np.cumsum(ties) - ties, ties)
         self._gone = turns / np.repeat(ties, ties)
+
+    @functools.cached_property
+    def eras(self) -> np.ndarray:
+        """Each sample's, from 0. Nobody is at risk in two, so each has a baseline of its own."""
+        is_seen, size = self._first < self._stop, self._times + 1
+        entered, left = (np.bincount(x[is_seen], None, size) for x in (self._first, self._stop))
+        goes_on = (np.cumsum(entered)[:-2] - np.cumsum(left)[1:-1]) > 0
+        return np.r_[0, np.cumsum(~goes_on)][np.minimum(self._first, self._times - 1)]
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Over the samples at risk, for each event."""
@@ -32,3 +42,9 @@ class RiskSets:
         own = running[self._stop] - running[self._first]
         own[self._cases] -= gone[self._time_of_case]
         return own
+
+
+def stratified(follow_up: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """Each stratum in an era of its own, so that it has its own baseline hazard."""
+    times, places = np.unique(follow_up, return_inverse=True)
+    return places + 1.0 * len(times) * strata
