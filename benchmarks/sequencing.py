@@ -97,7 +97,7 @@ def regenie_scan(regenie, folder, traits="traits.tsv"):
     """Its step 2, without a step 1."""
     files = ["--phenoFile", folder / traits, "--covarFile", folder / "covariates.tsv"]
     running = ["--bsize", 400, "--threads", THREADS, "--out", OUT]
-    return [regenie, "--step", 2, "--ignore-pred", *files, *running]
+    return [regenie, "--step", 2, "--ignore-pred", *files, "--catCovarList", "site", *running]
 
 
 CASES = [

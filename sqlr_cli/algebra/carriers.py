@@ -4,7 +4,7 @@ Their kernels are imported late, since most scans of a .bed need none.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 type Values = np.ndarray | Carriers  # the array has floats, or packed calls
+# Lists the minor allele's known carriers for some rows of a batch, a few rows at a time.
+type Lister = Callable[[np.ndarray], Iterator[tuple[np.ndarray, Carriers]]]
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,8 @@ class Carriers:
         from sqlr_cli.kernels.entries import take_runs
 
         starts, firsts = starts_of(self.sizes[rows]), self.starts[:-1][rows].copy()
+        if np.array_equal(np.arange(len(self))[rows], np.arange(len(self))):
+            return self
         _, samples, copies = _lists(0, starts[-1])
         take_runs(self.samples, firsts, starts, samples)
         take_runs(self.copies.view(np.int32), firsts, starts, copies.view(np.int32))
@@ -91,6 +95,8 @@ class Carriers:
 
     def keeping(self, kept: np.ndarray) -> Carriers:
         """The entries that are marked."""
+        if kept.all():
+            return self
         starts = starts_of(kept)[self.starts]
         return replace(self, starts=starts, samples=self.samples[kept], copies=self.copies[kept])
 

@@ -75,6 +75,12 @@ class SampleView:
     def among(self, carriers: Carriers) -> Carriers:
         return carriers if carriers.width == len(self) else carriers.among(self._places, len(self))
 
+    def listed(self, values: Values, flips: np.ndarray) -> Carriers:
+        values = self.narrow(values)
+        is_packed = isinstance(values, np.ndarray) and values.dtype == np.uint8
+        width = self.width if is_packed and not self._is_narrow else len(self)
+        return self.among(Carriers.of(values, width, flips))
+
     def narrow(self, values: Values) -> Values:
         """Of these samples alone. Packed calls keep the others too, unless those are most."""
         return self.among(values) if isinstance(values, Carriers) else self.narrow_array(values)

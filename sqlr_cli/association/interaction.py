@@ -69,7 +69,7 @@ class InteractionScanner(Scanner):
             return _together(super().test_genotypes(genotypes), crossed)
         genotypes, tally, summed = self._summed(genotypes, tally, summed)
         own, (line, sieve) = super().test_genotypes(genotypes, tally, summed), summed.crossed
-        fit, redo = self.model.sqlr.from_sums(sieve)
+        fit, _, redo = self.model.sqlr.from_sums(sieve, lambda _: iter(()))
         crossed = self._statistics(fit, fit, tally.n, summed.unit)
         crossed |= self._slope(line, None, summed.unit)
         redo |= summed.imprecise | self._are_notable(fit, crossed["LOG_P_INT"])

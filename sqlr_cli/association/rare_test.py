@@ -112,4 +112,4 @@ def _without_gaps(carriers: Carriers) -> Carriers:
 
 def _minor(values: Values, view: SampleView) -> Carriers:
     flips = Tally.of_genotypes(view.narrow(values), view).a1_is_major
-    return view.among(Carriers.of(values, view.width, flips))
+    return view.listed(values, flips)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlr_cli.algebra.carriers import Values
+from sqlr_cli.algebra.carriers import Carriers, Values
 from sqlr_cli.algebra.design import Fit
 from sqlr_cli.algebra.frequencies import Tally
 from sqlr_cli.algebra.genotype_sieve import GenotypeSieve, Statistics, Summands, Summed
@@ -97,13 +97,26 @@ class Scanner:
         if not self.sums_genotypes or len(genotypes) <= self.by_columns:
             return self._test_dense(genotypes, self.dosage_sieve)
         genotypes, tally, summed = self._summed(genotypes, tally, summed)
-        linear, redo_line = self.model.linear.from_sums(summed)
-        fit, redo = self.model.sqlr.from_sums(summed.fits[-1])
-        results = self._tests(_Estimates(linear, fit, fit, tally.n, summed.unit), GENOTYPE)
+        lister = functools.partial(self._lists, genotypes, tally, summed.unit < 0)
+        linear, redo_line = self.model.linear.from_sums(summed, lister)
+        scored, curved, redo = self.model.sqlr.from_sums(summed.fits[-1], lister)
+        results = self._tests(_Estimates(linear, scored, curved, tally.n, summed.unit), GENOTYPE)
         if len(rows := np.flatnonzero((redo | redo_line | summed.imprecise) & (summed.unit != 0))):
             for name, column in self._test_dense(genotypes[rows], self.dosage_sieve).items():
                 results[name][rows] = column
         return results
+
+    def _lists(
+        self, genotypes: Values, tally: Tally, flips: np.ndarray, rows: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, Carriers]]:
+        if isinstance(genotypes, Carriers):
+            sizes = genotypes.sizes
+        else:
+            sizes = tally.samples - tally.n + (tally.counts.carriers if tally.counts else tally.n)
+        parts = np.cumsum(sizes[rows]) // _DENSE_CELLS
+        for own in np.split(rows, np.flatnonzero(np.diff(parts)) + 1) if len(rows) else ():
+            listed = self.view.listed(genotypes[own], flips[own])
+            yield own, listed.keeping(listed.copies > 0)
 
     def test_values(self, values: np.ndarray) -> Statistics:
         infinite = np.isinf(values).any(axis=1)

@@ -185,3 +185,56 @@ def sum_entries(
             totals = a + own[0], b + own[1], c + own[2], d + own[3], e + own[4]
         for kind in range(sums.shape[1]):
             sums[row, kind, -1] = totals[kind]
+
+
+@kernel(
+    reads("int64"), reads("int32"), reads("float32"), reads("float64"), writes("float64", 2),
+    reorder_sums=True,
+)  # fmt: skip
+def weighted_moments(
+    starts: np.ndarray,
+    samples: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """In a column of `out`: the sums of the copies and the homozygotes, and of their products."""
+    for row in range(len(starts) - 1):
+        lines = homs = squares = both = hom_squares = 0.0
+        for at in range(starts[row], starts[row + 1]):
+            line, weight = scalar(values, at), scalar(weights, scalar(samples, at))
+            hom = max(line - 1.0, 0.0)
+            lines, homs = lines + weight * line, homs + weight * hom
+            squares, both = squares + weight * line * line, both + weight * line * hom
+            hom_squares += weight * hom * hom
+        out[0, row], out[1, row], out[2, row] = lines, homs, squares
+        out[3, row], out[4, row] = both, hom_squares
+
+
+@kernel(reads("int64"), reads("float32"), reads("float64", 2), writes("float64"))
+def combine_entries(
+    starts: np.ndarray, values: np.ndarray, factors: np.ndarray, out: np.ndarray
+) -> None:
+    """For each row, its two factors times the copies and the homozygotes."""
+    for row in range(len(starts) - 1):
+        own, combined = values[starts[row] : starts[row + 1]], out[starts[row] :]
+        line, hom = factors[0, row], factors[1, row]
+        for at in range(len(own)):
+            combined[at] = line * own[at] + hom * max(own[at] - 1.0, 0.0)
+
+
+@kernel(reads("int64"), reads("int32"), reads("float32"), reads("float64", 2), writes("float64", 3))
+def sum_by_class(
+    starts: np.ndarray, samples: np.ndarray, values: np.ndarray, table: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill out[row, heterozygotes or homozygotes] with the sums of `table`, of four columns."""
+    for row in range(len(starts) - 1):
+        for kind in range(2):
+            a = b = c = d = 0.0
+            for at in range(starts[row], starts[row + 1]):
+                het, hom, _, _, _ = _parts(np.float64(scalar(values, at)))
+                part, first = hom if kind else het, 4 * scalar(samples, at)
+                a, b = a + part * scalar(table, first), b + part * scalar(table, first + 1)
+                c, d = c + part * scalar(table, first + 2), d + part * scalar(table, first + 3)
+            own = out[row, kind]
+            own[0], own[1], own[2], own[3] = a, b, c, d

@@ -13,6 +13,7 @@ import numpy as np
 from numba import types
 
 from sqlr_cli.kernels.jit import helper, kernel, reads, writes
+from sqlr_cli.kernels.vectors import scalar
 
 BINS = 64  # of a; samples that share a bin and a stratum count as alike
 _MAX_EXPONENT = 60.0
@@ -41,20 +42,27 @@ def _gather(cells: np.ndarray) -> int:
 
 
 @helper
+def _total(cells: np.ndarray, first: int) -> float:
+    total = 0.0
+    for cell in range(first, first + BINS):
+        total += cells[cell, 0]
+    return total
+
+
+@helper
 def _bin_samples(
     a: np.ndarray, samples: np.ndarray, strata: np.ndarray, sizes: np.ndarray, cells: np.ndarray
 ) -> int:
     per_unit, is_sparse = _per_unit(a, BINS), len(samples) > 0
     for cell in range(len(cells)):
-        cells[cell, 0] = sizes[cell // BINS] * is_sparse * (cell % BINS == BINS // 2)
-        cells[cell, 2] = 0.0
+        cells[cell, 0] = cells[cell, 2] = 0.0
     for i in range(len(a)):
-        first = strata[samples[i] if is_sparse else i] * BINS
-        cell = first + int(a[i] * per_unit + BINS / 2)
-        cells[cell, 0] += 1
-        cells[cell, 2] += a[i]
-        if is_sparse:
-            cells[first + BINS // 2, 0] -= 1
+        first = scalar(strata, scalar(samples, i) if is_sparse else i) * BINS
+        own = np.uint64(first + int(a[i] * per_unit + BINS / 2))
+        cells[own, 0] += 1
+        cells[own, 2] += a[i]
+    for stratum in range(len(sizes) * is_sparse):  # the samples without an entry
+        cells[stratum * BINS + BINS // 2, 0] += sizes[stratum] - _total(cells, stratum * BINS)
     return _gather(cells)
 
 
@@ -149,6 +157,26 @@ def _standardise(cells: np.ndarray, laws: Any) -> float:
 
 
 _ENTRIES = reads("int64"), reads("int64"), reads("float64")
+
+
+@kernel(*_ENTRIES, reads("float64"), reads("float64"), writes("float64", 2), reorder_sums=True)
+def score_moments(
+    starts: np.ndarray,
+    samples: np.ndarray,
+    entries: np.ndarray,
+    variances: np.ndarray,
+    residuals: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """In a column of `out`: a row's score, its variance, and its terms' squared variances."""
+    for row in range(len(starts) - 1):
+        score = second = fourth = 0.0
+        for at in range(starts[row], starts[row + 1]):
+            a, sample = scalar(entries, at), scalar(samples, at)
+            variance = a * a * scalar(variances, sample)
+            score += a * scalar(residuals, sample)
+            second, fourth = second + variance, fourth + variance * variance
+        out[0, row], out[1, row], out[2, row] = score, second, fourth
 
 
 @kernel(

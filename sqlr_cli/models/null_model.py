@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from sqlr_cli.algebra.basis import standardise
+from sqlr_cli.algebra.carriers import Lister
 from sqlr_cli.algebra.design import Design, Fit
 from sqlr_cli.algebra.genotype_sieve import Statistics, Summands, Summed
 from sqlr_cli.algebra.growth import GrowingBasis
@@ -44,7 +45,7 @@ class LinearTest(Protocol):
     def plain(self) -> Sequence[np.ndarray]:
         """Columns whose sums over a genotype's classes it needs."""
 
-    def from_sums(self, summed: Summed) -> tuple[Statistics, np.ndarray]:
+    def from_sums(self, summed: Summed, lister: Lister) -> tuple[Statistics, np.ndarray]:
         """Also marks the variants that must be redone from their columns."""
 
     def from_columns(self, columns: Columns) -> Statistics: ...
@@ -65,8 +66,8 @@ class SieveTest(Protocol):
     @property
     def design(self) -> Design: ...
 
-    def from_sums(self, fit: Fit) -> tuple[Fit, np.ndarray]:
-        """One fit for both, and marks for the variants that must be redone from their columns."""
+    def from_sums(self, fit: Fit, lister: Lister) -> tuple[Fit, Fit, np.ndarray]:
+        """Also marks the variants that must be redone from their columns."""
 
     def from_columns(self, columns: Columns, levels: Levels) -> tuple[Fit, Fit]: ...
 
@@ -225,7 +226,8 @@ def _of_events(
 
     counted = {count: grown.cases == 1}
     if covariance is None:
-        return NullModel(line, ScoreTest(grown), summary, most_columns, counted)
+        sieve = ScoreTest(grown, quick_curves=type(line)(grown).curves_beside_lines)
+        return NullModel(line, sieve, summary, most_columns, counted)
     from sqlr_cli.models.discrete.correlated import correlated_tests
 
     line, sieve, shares = correlated_tests(line, grown, covariance)

@@ -17,7 +17,7 @@ def test_the_estimate_is_plinks():
 
 
 def test_effects_that_a_plain_scan_misses_are_found():
-    assert_met(interactions.power(1000, 16))
+    assert_met(interactions.power(2000, 16, 70))
 
 
 @pytest.mark.parametrize("name", ["variance by age", "with ancestry", "a small group, cases"])

@@ -16,7 +16,7 @@ def _interaction(study):
     study.covariates["sex"] = sex = np.arange(N) % 2
     for name in ("Y", "Z"):
         study.traits[name] = study.counts[3] * (2 * sex - 1) + study.rng.normal(size=N)
-    return {"interaction": "sex"}, "v3", "modified", "v3: by group"
+    return {"interaction": "sex"}, "v3", "modified", "v3: modified"
 
 
 def _time(study):
@@ -101,4 +101,4 @@ def test_loci_and_the_reports_say_what_it_is(case, tmp_path):
 def test_two_cohorts_say_more_than_one(case, plant, tmp_path):
     scans = [case.scan(), Case(plant, tmp_path / "second", 6).scan()]
     both = sqlr_cli.meta(scans)
-    assert case.is_found(both) and both.MLOG10P[0] > 0.85 * sum(x.MLOG10P[0] for x in scans)
+    assert case.is_found(both) and both.MLOG10P[0] > max(x.MLOG10P[0] for x in scans) + 3

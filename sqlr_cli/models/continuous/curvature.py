@@ -38,8 +38,8 @@ class NormalTest:
     def design(self) -> Design:
         return self.model.scored
 
-    def from_sums(self, fit: Fit) -> tuple[Fit, np.ndarray]:
-        return fit, self._has_strong_line(fit, 1) | self._may_change_spread(fit, 1)
+    def from_sums(self, fit: Fit, lister: object) -> tuple[Fit, Fit, np.ndarray]:
+        return fit, fit, self._has_strong_line(fit, 1) | self._may_change_spread(fit, 1)
 
     def from_columns(self, columns: Columns, levels: Levels) -> tuple[Fit, Fit]:
         scored = fit_columns(self.design, columns.values, columns.missing)

@@ -19,7 +19,7 @@ class FTest:
     trait_sd: float
     plain: Sequence[np.ndarray] = ()
 
-    def from_sums(self, summed: Summed) -> tuple[Statistics, np.ndarray]:
+    def from_sums(self, summed: Summed, lister: object) -> tuple[Statistics, np.ndarray]:
         return self._statistics(summed.fits[0]), np.zeros(len(summed.unit), bool)
 
     def from_columns(self, columns: Columns) -> Statistics:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from sqlr_cli.kernels.saddlepoint import BINS, count_tails
+from sqlr_cli.kernels.saddlepoint import BINS, count_tails, score_moments
 from sqlr_cli.messages.errors import Determined
 from sqlr_cli.models.discrete.events import MAX_LOG, EventModel
 from sqlr_cli.models.discrete.risk_sets import RiskSets
@@ -84,9 +84,10 @@ class CoxModel(EventModel):
     @functools.cached_property
     def _centred_terms(self) -> np.ndarray:
         eras = self.risk_sets.eras
+        if not eras.any():
+            return self.terms - (self.terms @ self.risk / self.risk.sum())[:, None]
         sums = np.array([np.bincount(eras, row * self.risk) for row in self.terms])
-        means = sums / np.maximum(np.bincount(eras, self.risk), _LEAST_RISK)
-        return self.terms - (means[:, eras] if eras.any() else means)
+        return self.terms - (sums / np.maximum(np.bincount(eras, self.risk), _LEAST_RISK))[:, eras]
 
     @property
     def _penalty(self) -> float:
@@ -161,9 +162,10 @@ class CountLaws:
         return self._tails(dense_entries(directions / np.sqrt(self.variances)), scores)
 
     def of_carriers(self, columns: csr_array, scores: np.ndarray) -> np.ndarray:
-        squares = columns.power(2) @ self.variances
-        sds = np.sqrt(squares - (columns @ self.variances) ** 2 / self.variances.sum())
-        return self._tails(sparse_entries(columns * (1 / sds[:, None])), scores)[0]
+        starts, samples, values = entries = sparse_entries(columns)
+        score_moments(*entries, self.variances, self.variances, sums := np.empty((3, len(scores))))
+        sds = np.sqrt(sums[1] - sums[0] ** 2 / self.variances.sum())
+        return self._tails((starts, samples, values / np.repeat(sds, np.diff(starts))), scores)[0]
 
     def _tails(
         self, entries: tuple[np.ndarray, ...], scores: np.ndarray

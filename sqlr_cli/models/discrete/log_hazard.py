@@ -6,7 +6,7 @@ baseline hazard takes. A few directions hold nearly all of that, so sums over ge
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from sqlr_cli.models.discrete.score_line import DEPARTURE, Estimates, ScoreLine
 
 _NEGLIGIBLE = 5e-5  # a share of the information
 _MOST_DIRECTIONS = 24
+_SKEW = 0.02  # what two moments leave unsaid of three classes
 
 
 class _Loss(NamedTuple):
@@ -60,7 +61,11 @@ class LogHazardTest(ScoreLine[CoxModel]):
         expected = np.maximum(np.c_[others, classes[:, :, 0]], 1e-9)
         line = np.arange(3) - (expected @ np.arange(3) / expected.sum(axis=1))[:, None]
         curve = DEPARTURE / expected / (DEPARTURE**2 / expected).sum(axis=1, keepdims=True)
-        return fit, _skewed_step(fit, np.array([line, curve]), expected)
+        step = _skewed_step(fit, np.array([line, curve]), expected)
+        # The step holds the baseline hazard fixed, which an effect of a common allele would move.
+        share = expected[:, 1:].sum(axis=1) / expected.sum(axis=1)
+        doubt = np.abs(step.beta) * (share + _SKEW) * np.expm1(np.abs(step.beta[0]))
+        return fit, replace(step, doubt=doubt)
 
     def fit(self, columns: Columns) -> Fit:
         if self.model.is_smooth:

@@ -6,15 +6,17 @@ come from the sums over its classes.
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from sqlr_cli.algebra.carriers import Carriers
 from sqlr_cli.algebra.design import Fit
 from sqlr_cli.algebra.genotype_sieve import Summed
 from sqlr_cli.algebra.sieves import Columns
+from sqlr_cli.kernels.entries import sum_by_class
 from sqlr_cli.kernels.firth import firth_slopes
 from sqlr_cli.models.discrete.logistic import LogisticModel
 from sqlr_cli.models.discrete.score_line import DEPARTURE, Estimates, ScoreLine
@@ -22,6 +24,7 @@ from sqlr_cli.models.discrete.score_test import genotype_events
 
 _NEGLIGIBLE = 0.03  # in SEs, of the difference between one step and Firth's estimate
 _FEW_CARRIERS = 32
+_BEND = 0.05  # times a slope's square: what mixed risks can add to a class's log odds
 
 
 @dataclass(frozen=True)
@@ -44,36 +47,46 @@ class LogOddsTest(ScoreLine[LogisticModel]):
         """Without covariates, a genotype's classes say all that its samples could."""
         return columns.dosages is None or len(self.design.basis) > 1
 
+    def of_lists(self, fit: Fit, carriers: Carriers) -> Estimates:
+        classes = np.zeros((len(carriers), 2, len(self.plain)))
+        sum_by_class(carriers.starts, carriers.samples, carriers.copies, self._by_sample, classes)
+        found = self._by_class(fit, classes, carriers)
+        return replace(found, doubt=np.inf) if self.model.strata else found
+
+    @functools.cached_property
+    def _by_sample(self) -> np.ndarray:
+        return np.column_stack(self.plain)
+
     def _of_dosages(self, fit: Fit, dosages: np.ndarray, per_allele: np.ndarray) -> Estimates:
         """The fit's line is of A1, and changes by `per_allele`."""
         is_flipped = np.nansum(dosages - 1, axis=1) > 0
-        minor = np.nan_to_num(np.where(is_flipped[:, None], 2 - dosages, dosages))
-        classes = np.stack([1 - np.abs(minor - 1), np.maximum(minor - 1, 0)], axis=1)
+        minor = Carriers.of(dosages.astype(np.float32), dosages.shape[1], is_flipped)
         signs, of_minor = np.where(is_flipped, -1, 1), Fit(fit.table.copy())
         of_minor.pivots[0] /= per_allele
         of_minor.components[0] *= signs
-        estimates = self._by_class(of_minor, classes @ np.transpose(self.plain), minor)
+        estimates = self.of_lists(of_minor, minor.keeping(minor.copies > 0))
         estimates.beta[0] *= signs / per_allele
         estimates.se[0] /= per_allele
         return estimates
 
-    def _by_class(
-        self, fit: Fit, carriers: np.ndarray, minor: np.ndarray | None = None
-    ) -> Estimates:
+    def _by_class(self, fit: Fit, carriers: np.ndarray, minor: Carriers | None = None) -> Estimates:
         """For the minor allele. `carriers` holds the sums of `plain` over its two classes.
 
-        Given each sample's copies, a few carriers count one by one, since their risks may differ.
+        Given their list, a few carriers count one by one, since their risks may differ.
         """
         step = Estimates.one_step(fit)
         # Firth's estimate leaves the one step by about (1 + z^2) / 2 over the events, in SEs.
         events = genotype_events(self.model.laws, fit, np.ones(1))
         differs = (1 + fit.components**2) > 2 * _NEGLIGIBLE * np.sqrt(events)
         rows = np.flatnonzero((differs & ~np.isnan(step.se)).any(axis=0))
-        others = np.sum(self.plain, axis=1) - carriers[rows].sum(axis=1)
-        firth, crude = _class_estimates(np.concatenate([others[:, None], carriers[rows]], axis=1))
-        if minor is not None and minor.shape[1] > _FEW_CARRIERS:
+        others = self._totals - carriers[rows].sum(axis=1)
+        sums = np.concatenate([others[:, None], carriers[rows]], axis=1)
+        firth, crude = _class_estimates(sums)
+        mixing = np.tile(1 - _Classes.of(sums.sum(axis=1, keepdims=True)).damping.T, (2, 1))
+        if minor is not None and minor.width > _FEW_CARRIERS:
             few = np.flatnonzero(carriers[rows, :, 0].sum(axis=1) < _FEW_CARRIERS)
             firth.beta[0, few], firth.se[0, few] = self._by_carrier(minor[rows[few]])
+            mixing[0, few] = 0
         # The classes know nothing of the covariates, which the one step does.
         beta, se = step.beta[:, rows], step.se[:, rows]
         widening, trust = se / crude.se, np.minimum(firth.se / crude.se, 1) ** 2
@@ -83,14 +96,25 @@ class LogOddsTest(ScoreLine[LogisticModel]):
             np.abs(adjusted - beta) > _NEGLIGIBLE * firth.se, adjusted, beta
         )
         step.se[:, rows] = firth.se * widening
-        return step
+        doubt, unknown = np.zeros(step.beta.shape), np.abs(mixing) + np.abs(1 - widening**-2)
+        doubt[:, rows] = unknown * (np.abs(adjusted - beta) + _BEND * firth.beta[0] ** 2)
+        return replace(step, doubt=doubt)
 
-    def _by_carrier(self, minor: np.ndarray) -> np.ndarray:
-        most = np.argpartition(-minor, _FEW_CARRIERS, axis=1)[:, :_FEW_CARRIERS]
-        own = np.stack([column[most] for column in self.plain], axis=2)
-        others = np.sum(self.plain, axis=1) - own.sum(axis=1)
-        copies = np.c_[np.zeros(len(minor)), np.take_along_axis(minor, most, axis=1)]
-        return _firth_lines(_Classes.of(np.concatenate([others[:, None], own], axis=1)), copies)
+    @functools.cached_property
+    def _totals(self) -> np.ndarray:
+        return np.sum(self.plain, axis=1)
+
+    def _by_carrier(self, minor: Carriers) -> np.ndarray:
+        """Those with the most copies are classes of their own."""
+        variants = minor.variants
+        order = np.lexsort((-minor.copies, variants))
+        places = 1 + np.arange(len(order)) - minor.starts[variants]
+        cells = variants[is_own := places <= _FEW_CARRIERS], places[is_own]
+        own = np.zeros((len(minor), 1 + _FEW_CARRIERS, len(self.plain)))
+        copies = np.zeros(own.shape[:2])
+        own[cells] = self._by_sample[minor.samples[order[is_own]]]
+        copies[cells], own[:, 0] = minor.copies[order[is_own]], self._totals - own.sum(axis=1)
+        return _firth_lines(_Classes.of(own), copies)
 
 
 class _Classes(NamedTuple):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 from scipy import special
 
-from sqlr_cli.kernels.saddlepoint import BINS, score_tails
+from sqlr_cli.kernels.saddlepoint import BINS, score_moments, score_tails
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -59,7 +59,11 @@ def dense_entries(rows: np.ndarray) -> tuple[np.ndarray, ...]:
 
 def sparse_entries(rows: csr_array) -> tuple[np.ndarray, ...]:
     rows = rows.tocsr()
-    return rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(float)
+    return (
+        np.asarray(rows.indptr, np.int64),
+        np.asarray(rows.indices, np.int64),
+        np.asarray(rows.data, float),
+    )
 
 
 @dataclass(frozen=True)
@@ -160,11 +164,10 @@ class ScoreLaws:
         )
 
     def of_carriers(self, columns: csr_array, scores: np.ndarray) -> np.ndarray:
-        second, fourth = columns.power(2) @ self.variances, columns.power(4) @ self.variances**2
-        own = columns @ self._residuals / np.sqrt(second)
-        return self._tails(sparse_entries(columns), _within_reach(scores, own, second**2 / fourth))[
-            0
-        ]
+        entries = sparse_entries(columns)
+        score_moments(*entries, self.variances, self._residuals, sums := np.empty((3, len(scores))))
+        own, second, fourth = sums
+        return self._tails(entries, _within_reach(scores, own / second**0.5, second**2 / fourth))[0]
 
     def _tails(
         self, entries: tuple[np.ndarray, ...], scores: np.ndarray

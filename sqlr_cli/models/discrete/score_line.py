@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sqlr_cli.algebra.basis import frame_of
+from sqlr_cli.algebra.carriers import Carriers, Lister
 from sqlr_cli.algebra.design import Design, Fit, fit_columns
 from sqlr_cli.algebra.genotype_sieve import Statistics, Summed
 from sqlr_cli.algebra.laws import log_p_of
 from sqlr_cli.algebra.levels import Levels
 from sqlr_cli.algebra.sieves import Columns
 from sqlr_cli.models.discrete.events import EventModel
+from sqlr_cli.models.discrete.listed import Listed
 from sqlr_cli.models.discrete.score_tails import is_far
 from sqlr_cli.models.discrete.score_test import (
     ScoreModel,
@@ -29,14 +31,17 @@ DEPARTURE = np.array([-0.5, 1, -0.5])  # of the heterozygotes, from the three ge
 _HIT = 10.0  # a chi-square
 _LARGE = 0.4  # a log ratio, for an allele or an SD
 _SE_RANGE = 1.5
+_SURE, _CLOSE = 0.2, 0.02  # shares of a standard error, and of an estimate
+_MANY = 30  # events
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """[line or heterozygotes' departure, feature]."""
+    """[line or heterozygotes' departure, feature]. A full fit may be `doubt` away."""
 
     beta: np.ndarray
     se: np.ndarray
+    doubt: np.ndarray | float = np.inf
 
     @classmethod
     def one_step(cls, fit: Fit) -> Estimates:
@@ -53,6 +58,10 @@ class Estimates:
         skew = np.where(np.abs(skew) < 1e-6, 1e-6, skew)
         excess = skew * step.beta / (1 + (skew * step.se) ** 2 / 2)
         return cls(np.log1p(np.maximum(excess, -0.99)) / skew, step.se)
+
+    def take(self, rows: np.ndarray) -> Estimates:
+        parts = np.broadcast_arrays(self.beta, self.se, self.doubt)
+        return Estimates(*(part[:, rows] for part in parts))
 
     def are_large(self, deviate: np.ndarray, per_unit: np.ndarray | float = 1.0) -> np.ndarray:
         line = (deviate**2 > _HIT) & (np.abs(self.beta[0] * per_unit) > _LARGE)
@@ -90,10 +99,31 @@ class ScoreLine[Model: EventModel]:
     def fit(self, columns: Columns) -> Fit:
         return fit_columns(self.design, columns.linear, columns.missing)
 
-    def from_sums(self, summed: Summed) -> tuple[Statistics, np.ndarray]:
-        fit, estimates = self.rough_from_sums(summed)
-        deviate, events = fit.components[0], genotype_events(self.model.laws, fit, np.ones(1))[0]
-        redo = is_far(deviate**2, events) | estimates.are_large(deviate).any(axis=0)
+    def of_lists(self, fit: Fit, carriers: Carriers) -> Estimates | None:
+        """Estimates that say how far they may be off, if the carriers alone give such."""
+        return None
+
+    def curves_beside_lines(self, fit: Fit, carriers: Carriers) -> np.ndarray:
+        """Wald's deviates, which are NaN where they are notable or in doubt."""
+        if (found := self.of_lists(fit, carriers)) is None:
+            return np.full(len(carriers), np.nan)
+        deviates, events = found.beta[1] / found.se[1], 1 / found.se[1] ** 2
+        is_sure = (found.doubt < _SURE * found.se)[1] & (events > _MANY) & (deviates**2 < _HIT)
+        return np.where(is_sure, deviates, np.nan)
+
+    def from_sums(self, summed: Summed, lister: Lister) -> tuple[Statistics, np.ndarray]:
+        (fit, estimates), laws = self.rough_from_sums(summed), self.model.laws
+        deviate = fit.components[0].copy()
+        far = is_far(deviate**2, genotype_events(laws, fit, np.ones(1))[0])
+        redo = far | estimates.are_large(deviate).any(axis=0)
+        for listed in Listed.of(self.design, fit, lister, redo):
+            rows = listed.rows
+            corrected = listed.line(laws, deviate[rows] * far[rows])
+            deviate[rows] = np.where(far[rows], corrected, deviate[rows])
+            found = self.of_lists(fit.take(rows), listed.carriers) or estimates.take(rows)
+            estimates.beta[:, rows], estimates.se[:, rows] = found.beta, found.se
+            is_sure = found.doubt < np.maximum(_SURE * found.se, _CLOSE * np.abs(found.beta))
+            redo[rows] = (found.are_large(deviate[rows]) & ~is_sure).any(axis=0)
         return _statistics(fit, estimates, deviate), redo
 
     def from_columns(self, columns: Columns) -> Statistics:

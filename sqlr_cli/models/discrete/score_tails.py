@@ -12,11 +12,11 @@ from sqlr_cli.algebra.design import Fit
 from sqlr_cli.algebra.levels import Levels
 from sqlr_cli.models.discrete.score_laws import Laws
 
-_TAIL_FROM = 5.0  # the least squared score that is corrected
+TAIL_FROM = 5.0  # the least squared score that is corrected
 _TOLERATED_ERROR = 0.02  # as a share of log p
 
 
-def is_far(squares: np.ndarray, events: np.ndarray, least: float = _TAIL_FROM) -> np.ndarray:
+def is_far(squares: np.ndarray, events: np.ndarray, least: float = TAIL_FROM) -> np.ndarray:
     """Whether the normal tail errs, by the first terms of its Edgeworth series."""
     error = squares**2 / 24 + squares**3 / 72
     return (squares > least) & (error > _TOLERATED_ERROR * squares / 2 * events)
@@ -30,7 +30,7 @@ def has_far_level(fit: Fit, events: np.ndarray) -> np.ndarray:
 
 
 def _corrected_squares(laws: Laws, frame: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    far = (scores**2 > _TAIL_FROM) & frame.any(axis=1)
+    far = (scores**2 > TAIL_FROM) & frame.any(axis=1)
     squares = scores**2
     squares[far] = laws.corrected(frame[far], scores[far])[0] ** 2
     return squares

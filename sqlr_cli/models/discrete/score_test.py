@@ -4,12 +4,14 @@ A fit's components are standardised scores, whose squares add up to chi-square s
 few events bear on a score its tail is not normal, and `score_tails.py` corrects it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from sqlr_cli.algebra.basis import frame_of
+from sqlr_cli.algebra.carriers import Carriers, Lister
 from sqlr_cli.algebra.design import Design, Fit, fit_columns
 from sqlr_cli.algebra.levels import (
     CHI_SQUARE_NU,
@@ -25,6 +27,7 @@ from sqlr_cli.algebra.sieves import Columns
 from sqlr_cli.models.continuous.curvature import CLEAR_LINE, fitted_lines
 from sqlr_cli.models.continuous.spread import OwnScale
 from sqlr_cli.models.discrete import score_tails
+from sqlr_cli.models.discrete.listed import Listed
 from sqlr_cli.models.discrete.score_laws import Laws
 
 if TYPE_CHECKING:
@@ -52,21 +55,36 @@ class ScoreModel(Protocol):
 
 @dataclass(frozen=True)
 class ScoreTest:
-    """With `own`, a curve must show on the trait's own scale as well as on the model's."""
+    """With `own`, a curve must show on the trait's own scale as well as on the model's.
+
+    `quick_curves` gives the deviates of genotypes' curves beside their fitted lines, or NaN.
+    """
 
     model: ScoreModel
     own: OwnScale | None = None
+    quick_curves: Callable[[Fit, Carriers], np.ndarray] | None = None
 
     @property
     def design(self) -> Design:
         return self.model.design
 
-    def from_sums(self, fit: Fit) -> tuple[Fit, np.ndarray]:
+    def from_sums(self, fit: Fit, lister: Lister) -> tuple[Fit, Fit, np.ndarray]:
         laws = self.model.laws
         events = genotype_events(laws, fit, np.ones(1))
         fit = _supported(fit, _reaches(laws, events))
-        redo = score_tails.has_far_level(fit, events) | self._has_strong_line(fit, 1)
-        return _as_chi_square(fit, laws), redo
+        is_far, strong = score_tails.has_far_level(fit, events), self._has_strong_line(fit, 1)
+        scored, curved, redo = Fit(fit.table.copy()), Fit(fit.table.copy()), is_far | strong
+        wanted = redo if self.quick_curves else redo & ~strong
+        for listed in Listed.of(self.design, fit, lister, wanted):
+            rows, own = listed.rows, fit.take(listed.rows)
+            far, curves = own.components * is_far[rows], own.components[1]
+            both = listed.scored(laws, far, own.pivots[1] > 0)
+            scored.components[:, rows] = np.where(is_far[rows], both, own.components)
+            curves = np.where(is_far[rows], listed.curve(laws, far[1] * ~strong[rows]), curves)
+            if self.quick_curves and len(at := np.flatnonzero(strong[rows])):
+                curves[at] = self.quick_curves(own.take(at), listed.carriers[at])
+            curved.components[1, rows], redo[rows] = np.nan_to_num(curves), np.isnan(curves)
+        return _as_chi_square(scored, laws), _as_chi_square(curved, laws), redo
 
     def from_columns(self, columns: Columns, levels: Levels) -> tuple[Fit, Fit]:
         scored, curved = _corrected_fits(self.model, columns, levels)

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse, special
 
+from sqlr_cli.algebra.carriers import Lister
 from sqlr_cli.algebra.design import Design, Fit
 from sqlr_cli.algebra.genotype_sieve import Statistics, Summed
 from sqlr_cli.algebra.levels import Levels, as_fit
@@ -39,10 +40,12 @@ class ScaledSieveTest:
     def design(self) -> Design:
         return self.test.design
 
-    def from_sums(self, fit: Fit) -> tuple[Fit, np.ndarray]:
-        fit, redo = self.test.from_sums(fit)
-        redo = redo | self.factors.need_columns(fit).any(axis=0)
-        return _scaled(fit, self.factors.of(fit, 1, None)), redo
+    def from_sums(self, fit: Fit, lister: Lister) -> tuple[Fit, Fit, np.ndarray]:
+        *fits, redo = self.test.from_sums(fit, lister)
+        for own in fits:
+            redo = redo | self.factors.need_columns(own).any(axis=0)
+        scored, curved = (_scaled(own, self.factors.of(own, 1, None)) for own in fits)
+        return scored, curved, redo
 
     def from_columns(self, columns: Columns, levels: Levels) -> tuple[Fit, Fit]:
         fits = self.test.from_columns(columns, levels)
@@ -77,8 +80,8 @@ class ScaledLinearTest:
     def plain(self) -> Sequence[np.ndarray]:
         return self.test.plain
 
-    def from_sums(self, summed: Summed) -> tuple[Statistics, np.ndarray]:
-        (statistics, redo), fit = self.test.from_sums(summed), summed.fits[0]
+    def from_sums(self, summed: Summed, lister: Lister) -> tuple[Statistics, np.ndarray]:
+        (statistics, redo), fit = self.test.from_sums(summed, lister), summed.fits[0]
         redo = redo | self.factors.need_columns(fit)[0]
         return self._scaled(statistics, self.factors.of(fit, 1, None)), redo
 
