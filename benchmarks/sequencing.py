@@ -5,7 +5,7 @@ import pgenlib
 
 from benchmarks.data import OUT, converted, genotypes, glm, sqlr
 from benchmarks.scans import PLINK
-from benchmarks.timing import THREADS, Case, scaled
+from benchmarks.timing import THREADS, Case, per_unit
 from validation.findings import named_program
 
 _AT_ONCE = 200  # variants
@@ -85,12 +85,14 @@ def genes(count=20_000, part=200):
             prefix.with_suffix(f".{ending}").write_text("".join(lines))
         return folder, [prefix, *(prefix.with_suffix(f".{ending}") for ending in texts)]
 
+    def peer(count):
+        theirs = zip(("--pgen", "--set-list", "--anno-file", "--mask-def"), files(count)[1])
+        test = ["--vc-tests", "skato", "--aaf-bins", 0.01, "--vc-maxAAF", 0.01]
+        return [*regenie_scan(regenie, folder), *sum(theirs, ()), *test]
+
     regenie, (folder, whole) = named_program("SQLR_REGENIE"), files(count)
     ours = zip(("--pfile", "--sets", "--annotations", "--masks"), whole)
-    theirs = zip(("--pgen", "--set-list", "--anno-file", "--mask-def"), files(part)[1])
-    test = ["--vc-tests", "skato", "--aaf-bins", 0.01, "--vc-maxAAF", 0.01, "--build-mask", "max"]
-    peer = [*regenie_scan(regenie, folder), *sum(theirs, ()), *test]
-    return sqlr(folder, *sum(ours, ())), scaled(peer, count / part)
+    return sqlr(folder, *sum(ours, ())), per_unit(peer(20 + part), peer(20), part / count)
 
 
 def regenie_scan(regenie, folder, traits="traits.tsv"):

@@ -51,14 +51,15 @@ class RareSets:
         """Each set's count of carriers, and its marks of those with two hits."""
         calls = self.copies.rint()
         calls.eliminate_zeros()
-        hits = _selecting(self._members, np.ones(calls.shape[0])) @ calls
+        hits = (sets := _selecting(self._members, np.ones(calls.shape[0]))) @ calls
         twice = (hits > 1.5).tocsr()
         people = np.split(twice.indices, twice.indptr[1:-1])
-        kept = [
-            _not_in_phase(calls[rows], own) if len(own) > 1 else own
-            for rows, own in zip(self._members, people)
-        ]
-        return np.diff(hits.indptr), _selecting(kept, np.ones(calls.shape[1]))
+        owners, own = sets.tocoo().row, calls[sets.indices]
+        shared = np.diff(own.multiply(twice[owners]).tocsr().indptr)
+        may_be_linked = shared >= np.maximum(_IN_PHASE * np.diff(own.indptr), 2)
+        for index in np.unique(owners[may_be_linked]).tolist():
+            people[index] = _not_in_phase(calls[self._members[index]], people[index])
+        return np.diff(hits.indptr), _selecting(people, np.ones(calls.shape[1]))
 
     def parts(self, samples_per_event: float) -> tuple[sparse.csr_array, np.ndarray]:
         """Each set's weighted variants, with the very rare ones as one; and where they start."""

@@ -13,7 +13,7 @@ from sqlr_cli.models.continuous.residuals import residual_scores, with_scored_le
 
 _SCORING_ROUNDS = 3
 _VARIANCE_ROUNDS = 20
-_LENIENT_SAMPLES = 30
+_LENIENT_SAMPLES, _LARGE = 30, 5000
 _FLAT = 0.2  # the remaining trend of the variance, in standard errors
 _MAX_LOG_VARIANCE = np.log(400)  # relative to the median sample
 
@@ -91,6 +91,8 @@ def choose_variance_terms(response: np.ndarray, mean: GrowingBasis) -> GrowingBa
     # In a small sample even a fourfold variance is hard to tell, yet it inflates the test. So the
     # covariates themselves go first, on terms that tighten as the sample grows.
     lenient = room * min(0.2, _LENIENT_SAMPLES / len(response) / max(plain, 1))
+    # In a large one, a barely significant term is too slight to matter, and doubles the work.
+    room *= min(1.0, _LARGE / len(response)) ** 2
     if mean.index is not None:
         variance.grow_from(mean.index, response, lambda _, count: room * 0.05 / count)
     variance.grow(response, lambda *_: lenient, among_first=plain)

@@ -51,21 +51,25 @@ class LogHazardTest(ScoreLine[CoxModel]):
 
     @functools.cached_property
     def plain(self) -> Sequence[np.ndarray]:
-        return [self.model.risk, *self._loss.columns]
+        return [self.model.risk, self.model.cases, *self._loss.columns]
 
     def rough_from_sums(self, summed: Summed) -> tuple[Fit, Estimates]:
         fit, classes = summed.fits[0], summed.classes
-        lost = np.sum((classes[:, 0, 1:] + 2 * classes[:, 1, 1:]) ** 2, axis=1)
+        lost = np.sum((classes[:, 0, 2:] + 2 * classes[:, 1, 2:]) ** 2, axis=1)
         fit = _less(fit, lost + self._loss.share * fit.pivots[0] ** 2)
-        others = self.model.risk.sum() - classes[:, :, 0].sum(axis=1)
-        expected = np.maximum(np.c_[others, classes[:, :, 0]], 1e-9)
+        expected, events = self._with_others(classes[:, :, :2])
         line = np.arange(3) - (expected @ np.arange(3) / expected.sum(axis=1))[:, None]
-        curve = DEPARTURE / expected / (DEPARTURE**2 / expected).sum(axis=1, keepdims=True)
-        step = _skewed_step(fit, np.array([line, curve]), expected)
-        # The step holds the baseline hazard fixed, which an effect of a common allele would move.
+        step = _skewed_step(fit, line[None], expected)
+        step.beta[1], step.se[1] = _departure(fit, expected, events)
+        # These hold the baseline hazard fixed, which an effect of a common allele would move.
         share = expected[:, 1:].sum(axis=1) / expected.sum(axis=1)
         doubt = np.abs(step.beta) * (share + _SKEW) * np.expm1(np.abs(step.beta[0]))
         return fit, replace(step, doubt=doubt)
+
+    def _with_others(self, carriers: np.ndarray) -> np.ndarray:
+        """[expected or observed events, variant, copies], from those of the carriers' classes."""
+        others = self.model.cases.sum() - carriers.sum(axis=1, keepdims=True)
+        return np.maximum(np.concatenate([others, carriers], axis=1), 1e-9).transpose(2, 0, 1)
 
     def fit(self, columns: Columns) -> Fit:
         if self.model.is_smooth:
@@ -79,7 +83,22 @@ class LogHazardTest(ScoreLine[CoxModel]):
     def rough(self, columns: Columns, fit: Fit, likeliest: np.ndarray) -> Estimates:
         design, risk = self.design, self.model.variance
         frames = np.array([frame_of(design.basis, design.weigh(own)) for own in columns.linear])
-        return _skewed_step(fit, frames.swapaxes(0, 1) * fit.pivots[:, :, None] / risk**0.5, risk)
+        step = _skewed_step(fit, frames.swapaxes(0, 1) * fit.pivots[:, :, None] / risk**0.5, risk)
+        if (dosages := columns.dosages) is not None:
+            parts = np.nan_to_num([1 - np.abs(dosages - 1), np.maximum(dosages - 1, 0)])
+            carriers = parts.swapaxes(0, 1) @ np.c_[self.model.risk, self.model.cases]
+            step.beta[1], step.se[1] = _departure(fit, *self._with_others(carriers))
+        return step
+
+
+def _departure(fit: Fit, expected: np.ndarray, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Firth's, from the classes. They know nothing of the covariates, which the one step does."""
+    step, errors = Estimates.one_step(fit), np.sqrt(1 / (events + 0.5) @ DEPARTURE**2)
+    crude_errors = np.sqrt(1 / expected @ DEPARTURE**2)
+    change = step.beta[1] - (events / expected - 1) @ DEPARTURE
+    beta = np.log((events + 0.5) / expected) @ DEPARTURE
+    trust = np.minimum(errors / crude_errors, 1) ** 2
+    return beta + trust * change, errors * step.se[1] / crude_errors
 
 
 def _less(fit: Fit, information: np.ndarray) -> Fit:

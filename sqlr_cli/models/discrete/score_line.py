@@ -52,11 +52,13 @@ class Estimates:
     def skewed(cls, fit: Fit, second: np.ndarray, third: np.ndarray) -> Estimates:
         """For a few carriers, the log of their events over those expected, each plus a half.
 
-        The columns' second and third moments are weighted by the samples' variances.
+        A hit's is Firth's, without the second half. The columns' second and third
+        moments are weighted by the samples' variances.
         """
         skew, step = third / np.maximum(second, 1e-300), cls.one_step(fit)
         skew = np.where(np.abs(skew) < 1e-6, 1e-6, skew)
-        excess = skew * step.beta / (1 + (skew * step.se) ** 2 / 2)
+        excess, half = skew * step.beta, (skew * step.se) ** 2 / 2
+        excess = np.where(fit.components**2 > _HIT, excess + half, excess / (1 + half))
         return cls(np.log1p(np.maximum(excess, -0.99)) / skew, step.se)
 
     def take(self, rows: np.ndarray) -> Estimates:
