@@ -25,6 +25,7 @@ from sqlr_cli.models.relatives.slopes import RandomSlopes
 
 _OF_BOTH = ("LR", "DF", "LOG_P")
 _DOUBTFUL, _SMALL = np.log(0.05), np.log(1e-3)
+_SAMPLES_CHECKED = 10  # for each null variant on average, which bounds the cost of checks
 _AMONG_RELATIVES = np.log(3e-3)
 
 
@@ -86,7 +87,8 @@ class InteractionScanner(Scanner):
 
     def _are_notable(self, fit: Fit, log_p: np.ndarray) -> np.ndarray:
         """Whether a main effect, a change of spread or relatives could have made the products'."""
-        small = _AMONG_RELATIVES if self.model.summary.line_factor else _SMALL
+        small = min(_SMALL, np.log(_SAMPLES_CHECKED / len(self.view)))
+        small = _AMONG_RELATIVES if self.model.summary.line_factor else small
         return log_p < np.where(_has_clear_line(fit, 2), _DOUBTFUL, small)
 
     def _from_values(self, values: Values, sieve: Sieve) -> Statistics:

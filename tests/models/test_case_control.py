@@ -6,11 +6,14 @@ import statsmodels.api as sm
 from scipy import special, stats
 
 from sqlr_cli import InputError
+from sqlr_cli.association.scanner import Scanner
 from sqlr_cli.kernels.calls import pack
 from tests.helpers import assert_met, assert_same, by_name, summary_of
 from tests.scanners import case_control_scanner
 from validation import case_control
+from validation.cohorts import named, scan
 from validation.nulls import draw_covariates
+from validation.survival import draw_times, scan_times
 
 
 @pytest.fixture
@@ -143,3 +146,28 @@ def test_calibration(share):
 def test_peers_and_known_results():
     assert_met([*case_control.score_test(10), *case_control.straight_effect(60)])
     assert_met(case_control.albino())
+
+
+@pytest.mark.parametrize("kind", ["cases", "times"])
+def test_lists_of_carriers_give_what_all_the_samples_give(monkeypatch, kind):
+    rng, n = np.random.default_rng(4), 6000
+    calls = rng.binomial(2, np.geomspace(5e-4, 0.4, 400)[:, None], (400, n))
+    calls[-20:] = np.where(rng.random((20, n)) < 0.3, calls[-20:], calls[-1])
+    known = draw_covariates(rng, 2, n)
+    logs = 0.7 * known[0] + 0.5 * calls[-1] + 2 * calls[60] - 2.5
+    cases, drawn = 1.0 * (rng.logistic(logs) > 0), draw_times(rng, logs, 0.1)
+
+    def run():
+        trait, scanning = (cases, scan) if kind == "cases" else ([drawn], scan_times)
+        return by_name(scanning(trait, named(known), calls=calls, chromosomes=[1] * 400))
+
+    quick = run()
+    monkeypatch.setattr(Scanner, "_lists", lambda *_: iter(()))
+    slow = run()
+    assert (quick.P != slow.P).sum() > 10
+    for name in ("P", "P_LIN", "P_NONLIN"):
+        np.testing.assert_allclose(np.log10(quick[name]), np.log10(slow[name]), 0.05, 0.15)
+    for name in ("LIN", "DOM"):
+        assert not (
+            abs(quick[f"BETA_{name}"] - slow[f"BETA_{name}"]) > 0.3 * slow[f"SE_{name}"]
+        ).any()
