@@ -39,7 +39,7 @@ class Carriers:
     @classmethod
     def of(cls, values: Values, width: int, flips: np.ndarray) -> Carriers:
         """From any genotypes of so many samples, with these variants flipped."""
-        from sqlr_cli.kernels.entries import list_calls
+        from sqlr_cli.kernels.listing import list_calls
 
         if isinstance(values, Carriers):
             is_same = np.array_equal(values.is_flipped, flips)
@@ -56,7 +56,7 @@ class Carriers:
     @classmethod
     def of_dosages(cls, dosages: np.ndarray, flips: np.ndarray, most: np.ndarray) -> Carriers:
         """A variant's list is cut off at its `most` entries."""
-        from sqlr_cli.kernels.entries import list_dosages
+        from sqlr_cli.kernels.listing import list_dosages
 
         starts, *lists = _lists(len(dosages), int(most.sum()))
         list_dosages(dosages, most, flips, starts, *lists)
@@ -74,7 +74,7 @@ class Carriers:
         return len(self.is_flipped)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Carriers:
-        from sqlr_cli.kernels.entries import take_runs
+        from sqlr_cli.kernels.listing import take_runs
 
         starts, firsts = starts_of(self.sizes[rows]), self.starts[:-1][rows].copy()
         if np.array_equal(np.arange(len(self))[rows], np.arange(len(self))):

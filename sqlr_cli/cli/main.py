@@ -39,8 +39,10 @@ def scan(dry_run: bool, out: str | None, **given: Any) -> None:
     """Test every feature with SQLR and the F-test, and rank them.
 
     \b
-    Example:
-      sqlr scan --bfile cohort --pheno traits.tsv --pheno-name HDL --covar covars.tsv --out hdl.tsv
+    Most scans need no more than this:
+      sqlr scan --bfile cohort --pheno traits.tsv --pheno-name HDL \\
+          --covar covars.tsv --out hdl.tsv
+    Add --kinship loco for relatives, or --dry-run to check the inputs first.
     """
     with process.reporting(given["quiet"]):
         request = ScanRequest(**given, out="-" if out is None else out)

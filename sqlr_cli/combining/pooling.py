@@ -62,9 +62,8 @@ class Pool:
 
     def statistics(self, kind: Kind) -> Statistics:
         counts = {name: self._sum(self._column(name)) for name in ("N", "CASES")}
-        own = {"genotypes": self._of_variants, "matrix": self._of_values, "sets": self._of_sets}[
-            kind
-        ]()
+        tests = {"genotypes": self._of_variants, "matrix": self._of_values, "sets": self._of_sets}
+        own = tests[kind]()
         if "P_INT" in self._rows.column_names:
             own |= self._with_interaction(own)
         linear = self._linear(self._minor_alleles())
@@ -172,9 +171,7 @@ class Pool:
         return {
             **self._genotype_tests(het / n, hom / n),
             **self._fixed_effect("DOM", 1),
-            "EAF": self._weighted(np.where(np.abs(frequency - 0.5) <= 0.5, frequency, np.nan), n)[
-                0
-            ],
+            "EAF": self._weighted(frequency, n * (np.abs(frequency - 0.5) <= 0.5))[0],
             "N_HET": self._sum(het),
             "N_HOM": self._sum(hom),
         }

@@ -10,7 +10,9 @@ from sqlr_cli.options.kinds import Choice, Count, Group, Number
 class Simulation(Group):
     heading = "Data"
 
-    design: Choice[str] = Choice("example|genotypes|expression|table1|relatives", "", "example")
+    design: Choice[str] = Choice(
+        "example|genotypes|expression|ageing|table1|relatives", "", "example"
+    )
     samples: Count[int] = Count("N", "", 10, 10**7, default=500)
     features: Count[int | None] = Count(
         "N", "Variants or genes. Default: 2,000 and 100.", 10, 10**9

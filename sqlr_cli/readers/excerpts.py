@@ -44,7 +44,7 @@ class Excerpt:
 
 
 def _as_calls(dosages: np.ndarray, ploidy: np.ndarray | None) -> np.ndarray:
-    from sqlr_cli.kernels.entries import certain_calls
+    from sqlr_cli.kernels.listing import certain_calls
 
     certain_calls(np.ascontiguousarray(dosages, np.float32), calls := np.empty(dosages.shape, "i1"))
     if ploidy is not None and (is_haploid := (ploidy == 1) & (calls == 1)).any():

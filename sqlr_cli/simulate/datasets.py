@@ -1,5 +1,6 @@
 """The data sets of `sqlr simulate`."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sqlr_cli.algebra.basis import standardise
 from sqlr_cli.kernels.calls import pack
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.options.simulation import Simulation
@@ -34,8 +36,8 @@ def write_dataset(settings: Simulation, out: str) -> list[str]:
             data.write_genotypes(settings.features or 2000)
         if settings.design == "relatives":
             data.write_relatives(settings.features or 2000)
-        if settings.design in ("example", "expression"):
-            data.write_expression(settings.features or 100)
+        if settings.design in ("example", "expression", "ageing"):
+            data.write_expression(settings.features or 100, settings.design == "ageing")
         if settings.design == "table1":
             data.write_table1()
         else:
@@ -74,6 +76,10 @@ class _Dataset:
     def _chunks(self, features: int) -> Iterator[np.ndarray]:
         size = max(1, _CHUNK_CELLS // self._n)
         return (np.arange(start, min(start + size, features)) for start in range(0, features, size))
+
+    @functools.cached_property
+    def _age(self) -> np.ndarray:
+        return self._rng.integers(40, 80, self._n)
 
     @property
     def _effect_size(self) -> float:
@@ -132,13 +138,17 @@ class _Dataset:
         fam = [self._families, self._ids, zeros, zeros, self._sex, zeros - 9]
         self._write("cohort.fam", [pa.table(fam, names=list("123456"))], header=False)
 
-    def write_expression(self, genes: int) -> None:
+    def write_expression(self, genes: int, follows_age: bool) -> None:
+        """Three genes affect the trait, or else follow age."""
         causal = dict(zip(_spread(genes, len(CURVE_SHAPES)), CURVE_SHAPES))
 
         def table(rows: np.ndarray) -> pa.Table:
             z = self._rng.normal(size=(len(rows), self._n))
             for row in set(causal) & set(rows.tolist()):
-                shaped = effect(CURVE_SHAPES[causal[row]], z[row - rows[0]])
+                shape, own = CURVE_SHAPES[causal[row]], z[row - rows[0]]
+                if follows_age:
+                    own += self._effect_size * effect(shape, standardise(1.0 * self._age))
+                shaped = 0 * own if follows_age else effect(shape, own)
                 self._plant(f"gene{row + 1}", causal[row], shaped)
             values = np.round(self._rng.uniform(4, 12, (len(rows), 1)) + z / 2, 3)
             values[self._rng.random(values.shape) < self._settings.missing] = np.nan
@@ -168,8 +178,7 @@ class _Dataset:
         self._write("truth.tsv", [pa.table({"FEATURE": names[:5], "EFFECT": effects})])
 
     def write_tables(self) -> None:
-        rng, n, settings = self._rng, self._n, self._settings
-        age = rng.integers(40, 80, n)
+        rng, n, settings, age = self._rng, self._n, self._settings, self._age
         covariates = {"age": age, "sex": self._sex, "site": rng.choice(["north", "south"], n)}
         covariates |= {f"PC{k}": rng.normal(size=n) for k in range(1, settings.covariates - 2)}
         covariates = dict(list(covariates.items())[: settings.covariates])

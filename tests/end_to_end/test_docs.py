@@ -13,6 +13,7 @@ from tests.helpers import EXAMPLE, ROOT
 from validation.findings import program
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WALK_THROUGHS = ROOT / "docs/walk-throughs.md"
 
 
 def blocks(page, language):
@@ -43,6 +44,14 @@ def test_shell_examples(page, run, tmp_path):
     if "sqlr report" in script:
         pytest.importorskip("matplotlib")
     run("bash", "-ec", script)
+    assert all((tmp_path / name).stat().st_size for name in re.findall(r"--out (\S+)", script))
+
+
+@pytest.mark.parametrize("job", range(len(blocks(WALK_THROUGHS, "sh"))))
+def test_walk_throughs_find_what_they_promise(job, run, tmp_path):
+    pytest.importorskip("matplotlib")
+    script, shown = (blocks(WALK_THROUGHS, language)[job] for language in ("sh", "text"))
+    assert run("bash", "-ec", script).split() == shown.split()
     assert all((tmp_path / name).stat().st_size for name in re.findall(r"--out (\S+)", script))
 
 

@@ -38,6 +38,7 @@ from sqlr_cli.readers.tabular.numbers import as_mask
 
 _HEADER_BYTES = 12
 _LISTED_AT_ONCE = 8192
+_MANY_RARE = 2  # a compression; below it, most lists would prove too long
 _MODES_WITH_INDEX = (0x20, 0x21)  # whose header is in a .pgi file
 _MODES_WITH_TYPES = (0x10, 0x11, 0x30, 0x31)  # whose records each have a type
 
@@ -52,9 +53,9 @@ def open_pgen(prefix: str) -> Source:
     def catalogue(selection: Selection) -> Catalogue:
         file = _Pgen(os.path.abspath(pgen), header, n)
         chunks = map(file.register, numbered(read_variant_file(pvar)))
-        found = catalogue_variants(
-            chunks, selection, file.decode, n, _batches_per_block(file, header)
-        )
+        # A block of rare variants is longer, so that it is about as much work.
+        batches = np.clip(file.compression, 2, max(_LISTED_AT_ONCE // batch_size(n), 2))
+        found = catalogue_variants(chunks, selection, file.decode, n, int(batches))
         file.check_counts(pvar, psam)
         return found
 
@@ -63,14 +64,6 @@ def open_pgen(prefix: str) -> Source:
         autosomes=stated_autosomes(header_lines(pvar)), passed_over=table.passed_over,
         seconds_per_value=1e-9,
     )  # fmt: skip
-
-
-def _batches_per_block(file: _Pgen, header: bytes) -> int:
-    """More where most variants are rare, so that a block is about as much work."""
-    variants = int.from_bytes(header[3:7], "little") if header[2] > 1 else 0
-    packed = variants * file.samples / 4
-    most = max(_LISTED_AT_ONCE // batch_size(file.samples), 2)
-    return int(np.clip(packed / os.path.getsize(file.path), 2, most))
 
 
 def _read_header(path: str) -> bytes:
@@ -92,6 +85,12 @@ class _Pgen:
     samples: int
     variants: int = 0
     multiallelic: list[np.ndarray] = field(default_factory=list)  # rows of (variant, alleles)
+
+    @functools.cached_property
+    def compression(self) -> float:
+        """The size that its calls would have in a .bed, over its own."""
+        variants = int.from_bytes(self.header[3:7], "little") if self.header[2] > 1 else 0
+        return variants * self.samples / 4 / os.path.getsize(self.path)
 
     def register(self, labels: pa.Table) -> pa.Table:
         """Count a chunk of records, and give each alternative allele a row."""
@@ -137,6 +136,8 @@ class _Pgen:
         has, read = reader.has_sparse, reader.read_sparse8
         if self._may_hold_dosages():
             has, read = reader.has_sparse_dosages, reader.read_sparse_dosages32
+        elif self.compression < _MANY_RARE:
+            return [], np.zeros(len(labels), bool)
         variants = labels[VARIANT].to_numpy()
         is_listed = np.fromiter(map(has, variants.tolist()), bool, len(labels))
         is_listed &= ~as_mask(pc.match_substring(labels["A2"], ","))
