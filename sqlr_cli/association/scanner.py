@@ -19,6 +19,7 @@ from sqlr_cli.results.columns import SCORES
 
 _DENSE_CELLS = 1 << 18  # sieve values built at once, so that they stay in cache
 _MIN_DENSE_COLUMNS = 8
+_LISTS_PAY_FROM = 1000  # samples
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,8 @@ class Scanner:
     def _lists(
         self, genotypes: Values, tally: Tally, flips: np.ndarray, rows: np.ndarray
     ) -> Iterator[tuple[np.ndarray, Carriers]]:
+        if len(self.view) < _LISTS_PAY_FROM:
+            return
         if isinstance(genotypes, Carriers):
             sizes = genotypes.sizes
         else:

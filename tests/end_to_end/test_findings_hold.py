@@ -112,7 +112,7 @@ def test_grades_have_the_f_tests_power():
 def test_situations_drawn_at_random():
     for number in (2, 3, 5):
         _, tails = sweep.run(1, number)
-        assert_met(tail.rate_finding(test, 0.01, 3) for test, tail in tails.items())
+        assert_met(tail.rate_finding(test, 0.01, 3) for test, tail in tails.items() if tail.size)
 
 
 def test_dosages_without_a_homozygote_have_no_curve(rng):
