@@ -86,6 +86,25 @@ def calibration(tests=2_000_000, n=20_000, names=NULLS):
                 yield tail.rate_finding(f"{name}, {column}", alpha, 1.3)
 
 
+def multiplex_families(tests=48_000, size=6, n=3000, genes=500):
+    """A fifth of the sibships have cases, and many a variant is private to one of them."""
+    rng, family = np.random.default_rng(size), np.arange(n) // size
+    parents = draw_gene(rng, 2 * n // size, 10 * genes).reshape(10 * genes, -1, 2)[:, family]
+    calls = np.sum(rng.integers(2, size=parents.shape, dtype="i1") < parents, axis=2, dtype="i1")
+    sets = {gene: [f"v{10 * gene + i}" for i in range(10)] for gene in range(genes)}
+    given = {"calls": calls, "sets": sets, "max_maf": 0.01, "random": "family"}
+
+    def run():
+        is_multiplex = rng.random((_AT_ONCE, n // size))[:, family] < 0.2
+        return scan(
+            1.0 * (rng.random((_AT_ONCE, n)) < 0.6 * is_multiplex), {"family": family}, **given
+        )
+
+    runs = (run() for _ in range(max(tests // genes // _AT_ONCE, 1)))
+    for column, tail in tails_of(runs, ("P", "P_BURDEN", "P_APART")).items():
+        yield tail.rate_finding(column, 1e-3, 1.3)
+
+
 def _lines(causal, positive):
     def effect(rng, counts):
         rarity = -np.log10(counts.mean(axis=1) / 2)
@@ -131,4 +150,4 @@ def power(runs=200, names=EFFECTS):
         yield Finding(name, ours, least, beside=f"SKAT-O: {theirs:.2f}")
 
 
-CHECKS = [power, calibration]
+CHECKS = [power, multiplex_families, calibration]

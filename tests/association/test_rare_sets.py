@@ -50,6 +50,10 @@ def test_null_genes_are_calibrated(name):
         assert_met([tail.rate_finding(column, 0.01, 1.3)])
 
 
+def test_variants_that_are_private_to_multiplex_families_are_calibrated():
+    assert_met(rare.multiplex_families(1, 6, 900, 60))
+
+
 def test_two_variants_of_one_haplotype_are_one_hit(rng):
     counts = rare.draw_gene(rng, N, 30)
     counts[:2] = np.arange(N) < 30
@@ -124,6 +128,11 @@ def test_other_forms_of_the_files_give_the_same(masked, changes):
 def test_files_that_contradict_themselves_are_refused(masked, changes, message):
     with pytest.raises(InputError, match=message):
         masked(**changes)
+
+
+def test_a_misspelt_category_gets_a_warning(masked, caplog):
+    masked(masks=lambda x: x.replace("M1 LoF", "M1 lof"))
+    assert "no variant has" in caplog.text and "lof" in caplog.text
 
 
 def test_a_pgen_gives_what_a_bed_gives(tmp_path, rng):

@@ -21,6 +21,7 @@ from sqlr_cli.models.relatives.covariance import Covariance, Shares
 
 _CLEAR = 1e-4  # a p-value
 _PAIR = 2.0
+_SMALL_FAMILY = 3  # for which the clumps say enough
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Correlated:
 
     @functools.cached_property
     def laws(self) -> Laws:
-        return _LawsOfClumps(self.model.laws, self.whitening)
+        return _LawsOfClumps(self.model.laws, self.whitening, self.design.residual)
 
     def with_line(self, used: np.ndarray, line: np.ndarray) -> tuple[Correlated, float]:
         model, slope = self.model.with_line(used, line)
@@ -78,6 +79,7 @@ class _LawsOfClumps:
 
     own: Laws
     whitening: Whitening
+    residual: np.ndarray
 
     @property
     def variances(self) -> np.ndarray:
@@ -105,7 +107,22 @@ class _LawsOfClumps:
         apart = scores * np.sqrt(clump)
         deviates, likeliest = self.own.corrected(weights / lengths[:, None], apart)
         far_out = 1 + (clump - 1) * np.maximum(apart**2 / np.maximum(deviates**2, 1e-9), 1)
-        return deviates / np.sqrt(np.minimum(far_out, np.maximum(clump, _PAIR))), likeliest
+        deviates = deviates / np.sqrt(np.minimum(far_out, np.maximum(clump, _PAIR)))
+        most = np.abs(scores) / np.sqrt(self._variances_within(directions))
+        return np.clip(deviates, -most, most), likeliest
+
+    def _variances_within(self, directions: np.ndarray) -> np.ndarray | float:
+        """Members differ only in families that have cases, where a private variant may lie."""
+        if self.whitening.finest is None:
+            return 1.0
+        sizes = np.bincount(groups := self.whitening.finest)
+
+        def within(values: np.ndarray) -> np.ndarray:
+            sums = np.bincount(groups, values)
+            return np.bincount(groups, values**2) - sums**2 / np.maximum(sizes, 1)
+
+        excess = (within(self.residual) / np.maximum(sizes - 1, 1) - 1) * (sizes > _SMALL_FAMILY)
+        return np.maximum(1 + np.array([within(row) @ excess for row in directions]), 1)
 
     def of_carriers(self, columns: sparse.csr_array, scores: np.ndarray) -> None:
         """Whitening spreads a column over all the samples."""

@@ -1,6 +1,7 @@
 """REGENIE's annotations and masks, which turn each set into one for each mask."""
 
 import dataclasses
+import logging
 from collections import Counter
 
 import numpy as np
@@ -15,6 +16,8 @@ from sqlr_cli.readers.samples import index_in
 from sqlr_cli.readers.tabular.numbers import as_mask, numeric_share
 from sqlr_cli.readers.tabular.sets import Sets, listed_cells, read_sets
 from sqlr_cli.readers.tabular.text import REMARKS, Rows, TextFile
+
+log = logging.getLogger("sqlr")
 
 _UNLISTED = "NULL"  # the category of a variant without an annotation
 _MOST_MASKS = 1000
@@ -35,7 +38,7 @@ def _masked(sets: Sets, annotations: str, masks: str) -> Sets:
         categories = _read_masks(masks, passed_over)
     with naming_format(annotations, "--annotations"):
         own = _categories(sets, annotations, passed_over)
-    _check_categories(categories, own, masks, annotations, passed_over)
+    _check_categories(categories, own, masks, annotations)
     chosen = [np.flatnonzero(as_mask(pc.is_in(own, pa.array(x)))) for x in categories.values()]
     count, every = len(chosen), np.arange(len(chosen) * len(sets.names))
     owners = [sets.owner[rows].astype(int) * count + mask for mask, rows in enumerate(chosen)]
@@ -92,11 +95,9 @@ def _keys(variants: pa.Array, names: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(variants, names, "\t")
 
 
-def _check_categories(
-    masks: dict[str, list[str]], own: pa.Array, path: str, other: str, passed_over: Counter[str]
-) -> None:
+def _check_categories(masks: dict[str, list[str]], own: pa.Array, path: str, other: str) -> None:
     known, wanted = own.unique().to_pylist(), {name for names in masks.values() for name in names}
     if not wanted & {*known}:
         raise InputError(f"No mask of {path} has a category of {other}: {listing(known)}.")
-    for name in sorted(wanted - {*known, _UNLISTED}):
-        passed_over[f"category '{name}' of a mask, which no variant has"] += 1
+    if absent := sorted(wanted - {*known, _UNLISTED}):
+        log.warning(f"{path} names categories that no variant has in {other}: {listing(absent)}.")
