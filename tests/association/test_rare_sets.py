@@ -51,7 +51,7 @@ def test_null_genes_are_calibrated(name):
 
 
 def test_variants_that_are_private_to_multiplex_families_are_calibrated():
-    assert_met(rare.multiplex_families(1, 6, 900, 60))
+    assert_met(rare.multiplex_families(1, 6, 600, 25))
 
 
 def test_two_variants_of_one_haplotype_are_one_hit(rng):
@@ -122,6 +122,7 @@ def test_other_forms_of_the_files_give_the_same(masked, changes):
         ({"masks": lambda x: "M1 pLoF\n"}, "No mask"),
         ({"annotations": lambda x: x + "v0 A missense\n"}, "'v0' two categories"),
         ({"annotations": lambda x: x.replace("v", "rs")}, "annotates no variant"),
+        ({"annotations": lambda x: x.replace("LoF", "lof", 1)}, "'lof' and .* 'LoF'"),
         ({"sets": lambda x: x + "C 3\n"}, "line 3"),
     ],
 )
@@ -131,8 +132,8 @@ def test_files_that_contradict_themselves_are_refused(masked, changes, message):
 
 
 def test_a_misspelt_category_gets_a_warning(masked, caplog):
-    masked(masks=lambda x: x.replace("M1 LoF", "M1 lof"))
-    assert "no variant has" in caplog.text and "lof" in caplog.text
+    masked(masks=lambda x: x.replace("M1 LoF", "M1 pLoF"))
+    assert "no variant has" in caplog.text and "pLoF" in caplog.text
 
 
 def test_a_pgen_gives_what_a_bed_gives(tmp_path, rng):

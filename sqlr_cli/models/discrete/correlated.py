@@ -21,7 +21,6 @@ from sqlr_cli.models.relatives.covariance import Covariance, Shares
 
 _CLEAR = 1e-4  # a p-value
 _PAIR = 2.0
-_SMALL_FAMILY = 3  # for which the clumps say enough
 
 
 @dataclass(frozen=True)
@@ -121,7 +120,7 @@ class _LawsOfClumps:
             sums = np.bincount(groups, values)
             return np.bincount(groups, values**2) - sums**2 / np.maximum(sizes, 1)
 
-        excess = (within(self.residual) / np.maximum(sizes - 1, 1) - 1) * (sizes > _SMALL_FAMILY)
+        excess = (within(self.residual) / np.maximum(sizes - 1, 1) - 1) * (sizes > _PAIR)
         return np.maximum(1 + np.array([within(row) @ excess for row in directions]), 1)
 
     def of_carriers(self, columns: sparse.csr_array, scores: np.ndarray) -> None:

@@ -99,5 +99,8 @@ def _check_categories(masks: dict[str, list[str]], own: pa.Array, path: str, oth
     known, wanted = own.unique().to_pylist(), {name for names in masks.values() for name in names}
     if not wanted & {*known}:
         raise InputError(f"No mask of {path} has a category of {other}: {listing(known)}.")
+    spelt = {name.casefold(): name for name in wanted}
+    for name in (name for name in known if name not in wanted and name.casefold() in spelt):
+        raise InputError(f"{other} has '{name}' and {path} '{spelt[name.casefold()]}'. Choose one.")
     if absent := sorted(wanted - {*known, _UNLISTED}):
         log.warning(f"{path} names categories that no variant has in {other}: {listing(absent)}.")
