@@ -1,5 +1,6 @@
 """`--interaction`: the known causes of false hits, its power, and PLINK's figures."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -7,10 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+import sqlr_cli
+from sqlr_cli.algebra.basis import standardise
 from sqlr_cli.simulate.draws import draw_counts
 from validation.calibration import seed_of
-from validation.cohorts import scan, table, tails_of, write_bed
-from validation.findings import Finding, in_parallel, run_program
+from validation.cohorts import read_counts, scan, table, tails_of, write_bed
+from validation.findings import Finding, in_parallel, reference_data, run_program
 from validation.survival import scan_times
 
 _AT_ONCE = 20  # traits
@@ -139,6 +142,24 @@ def over_time(tests=60_000, people=400, visits=8):
         yield from (tail.rate_finding(f"{name}, {x}", 1e-3, 1.3) for x, tail in tails.items())
 
 
+def polygenic(traits=6):
+    """Mice whose chromosomes 1 to 9 act partly apart in the two sexes. The rest is tested."""
+    folder, rng = reference_data() / "mouse_hs_bglr", np.random.default_rng(6)
+    counts, people = read_counts(folder / "geno", ("1-9",))
+    frame = pd.read_csv(folder / "pheno.tsv", sep="\t", index_col="IID").loc[people, ["sex"]]
+    sex = standardise(1.0 * pd.factorize(frame.sex)[0])
+    for number in range(traits):
+        shared, apart = standardise(rng.normal(size=(2, len(counts))) @ counts)
+        frame[f"y{number}"] = shared + 0.5 * sex * apart + rng.normal(size=len(sex))
+    results = sqlr_cli.scan(
+        bfile=folder / "geno", pheno=frame, pheno_name=list(frame.columns[1:]), chr="10-19",
+        interaction="sex", kinship="loco", out=os.devnull,
+    )  # fmt: skip
+    for test, tail in tails_of([results], ("P_INT", "P")).items():
+        yield Finding(f"{test}: lambda", tail.inflation, 0.6, 1.15)
+        yield Finding(f"{test}: rate / 0.01", 100 * tail.hits(0.01) / tail.size, high=1.3)
+
+
 EFFECTS = {
     "opposite signs": ("sex", lambda e, g: g * (2 * e - 1)),
     "recessive in one sex": ("sex", lambda e, g: (g > 1) * e),
@@ -185,4 +206,4 @@ def plink(n=600, variants=200):
         yield Finding(f"{kind}: the largest difference, in SEs", worst, high=1e-4)
 
 
-CHECKS = [plink, power, no_interaction, over_time, strong_main_effect]
+CHECKS = [plink, power, no_interaction, over_time, polygenic, strong_main_effect]

@@ -191,13 +191,13 @@ class Fitter:
             mean_terms=terms,
             genome=self.adjustment.summary() if name == MAIN else None,
         )
-        return TraitModel(cohort, view, _scanner(model, view, context), summary)
+        return TraitModel(cohort, view, self._scanner(model, view, context, name), summary)
 
-
-def _scanner(model: NullModel, view: SampleView, context: Context) -> Scanner:
-    if context.cohort.modifier is None:
-        return Scanner(model, view, context.line_only)
-    return InteractionScanner(model, view, context.line_only, context.cohort)
+    def _scanner(self, model: NullModel, view: SampleView, context: Context, name: str) -> Scanner:
+        if context.cohort.modifier is None:
+            return Scanner(model, view, context.line_only)
+        relatives = self.adjustment.relatives(context.cohort, name)
+        return InteractionScanner(model, view, context, relatives)
 
 
 class PredictorFitter(Fitter):

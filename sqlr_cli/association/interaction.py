@@ -17,11 +17,12 @@ from sqlr_cli.algebra.view import SampleView
 from sqlr_cli.association.scanner import Scanner
 from sqlr_cli.cohort.coding import Trait
 from sqlr_cli.cohort.cohort import Cohort
+from sqlr_cli.cohort.contexts import Context
 from sqlr_cli.models.continuous.curvature import CLEAR_LINE
 from sqlr_cli.models.continuous.spread import fit_rates
 from sqlr_cli.models.null_model import NullModel
 from sqlr_cli.models.relatives.covariance import LARGE_GROUP
-from sqlr_cli.models.relatives.slopes import RandomSlopes
+from sqlr_cli.models.relatives.slopes import RandomSlopes, Relatives
 
 _OF_BOTH = ("LR", "DF", "LOG_P")
 _DOUBTFUL, _SMALL = np.log(0.05), np.log(1e-3)
@@ -32,14 +33,20 @@ _AMONG_RELATIVES = np.log(3e-3)
 class InteractionScanner(Scanner):
     """A feature whose products add no rank keeps the P of its own test."""
 
-    def __init__(self, model: NullModel, view: SampleView, line_only: bool, cohort: Cohort) -> None:
-        super().__init__(model, view, line_only)
+    def __init__(
+        self, model: NullModel, view: SampleView, context: Context, relatives: Relatives | None
+    ) -> None:
+        super().__init__(model, view, context.line_only)
+        cohort = context.cohort
         assert cohort.modifier is not None
         self.modifier, self._counts = cohort.modifier, _as_counts(cohort.trait)
-        self._basis, people = cohort.basis, _people(view, cohort)
+        self._basis, design, factors = cohort.basis, model.sqlr.design, self.modifier.factors
         self._slopes = None
-        if people is not None:
-            self._slopes = RandomSlopes.if_any(model.sqlr.design, self.modifier.factors, people)
+        if relatives:
+            allowed_for = model.summary.curve_factor or 1
+            self._slopes = RandomSlopes.of_relatives(design, factors, relatives, allowed_for)
+        elif (people := _people(view, cohort)) is not None:
+            self._slopes = RandomSlopes.of_people(design, factors, people)
 
     @property
     def summands(self) -> Summands:

@@ -206,7 +206,7 @@ def _relatives_lines(record: FitRecord, models: Iterable[ModelSummary]) -> Itera
     yield from _under("Relatives", texts)
     shares = (f"{name} {share:.3f}" for name, share in main.random_shares.items())
     if main.random_shares:
-        yield "Random", f"intercepts, with these shares of the variance: {', '.join(shares)}"
+        yield "Random", f"effects, with these shares of the variance: {', '.join(shares)}"
     if main.is_pooled:
         yield "", "the trait hardly varies within them, so the tests pool the rows"
 

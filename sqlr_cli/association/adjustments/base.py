@@ -9,6 +9,7 @@ from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.cohort.cohort import Cohort
 from sqlr_cli.models.description import GenomeSummary, ModelSummary
 from sqlr_cli.models.relatives.covariance import Covariance
+from sqlr_cli.models.relatives.slopes import Relatives
 
 if TYPE_CHECKING:
     from sqlr_cli.models.relatives.sharing import Sharing
@@ -53,6 +54,10 @@ class Adjustment:
 
     def sharing(self, cohort: Cohort, name: str) -> Sharing | None:
         return None
+
+    def relatives(self, cohort: Cohort, name: str) -> Relatives | None:
+        sharing = self.sharing(cohort, name)
+        return Relatives(sharing.people, sharing.correlations[0]) if sharing else None
 
     def for_trait(self, cohort: Cohort, response: Callable[[], np.ndarray]) -> Adjustment:
         """With what it must learn from a trait's working response."""

@@ -16,7 +16,7 @@ from sqlr_cli.messages.errors import InputError
 from sqlr_cli.models.description import GenomeSummary, ModelSummary
 from sqlr_cli.models.relatives.close import CloseRelatives
 from sqlr_cli.models.relatives.covariance import Shares
-from sqlr_cli.models.relatives.kinship import Kinship, likeliest_mix, relationship_sum
+from sqlr_cli.models.relatives.kinship import Kinship, OtherParts, likeliest_mix, relationship_sum
 from sqlr_cli.models.relatives.sharing import Sharing
 from sqlr_cli.readers.chromosomes import Genome
 
@@ -43,18 +43,16 @@ class GivenKinship(Adjustment):
         return self.mix is None
 
     def for_trait(self, cohort: Cohort, response: Callable[[], np.ndarray]) -> Adjustment:
-        """With any random intercepts, in the shares that all its models then keep."""
-        if not cohort.groups:
+        """With any other parts of the variance, in the shares that all its models then keep."""
+        if not (others := _other_parts(cohort)).names:
             return self
         for group in cohort.groups:
             _check_varies_within(group, cohort)
         matrix, basis = self._among(cohort, self.matrix), cohort.basis
-        return dataclasses.replace(
-            self, mix=likeliest_mix(matrix, cohort.groups, basis, response())
-        )
+        return dataclasses.replace(self, mix=likeliest_mix(matrix, others, basis, response()))
 
     def covariance(self, cohort: Cohort, name: str) -> Kinship:
-        return Kinship(self._among(cohort, self._without(name)), cohort.groups, self.mix)
+        return Kinship(self._among(cohort, self._without(name)), _other_parts(cohort), self.mix)
 
     def sharing(self, cohort: Cohort, name: str) -> Sharing | None:
         if not self.close:
@@ -100,6 +98,10 @@ class LeaveOneOut(GivenKinship):
         if (group := self.structure.left_out(name)) is None:
             return self.matrix
         return self.matrix - _relationships([self.structure.calls[group]], len(self.matrix))
+
+
+def _other_parts(cohort: Cohort) -> OtherParts:
+    return OtherParts(cohort.groups, cohort.modifier)
 
 
 def _check_varies_within(group: Covariate, cohort: Cohort) -> None:

@@ -1,12 +1,14 @@
 """The dense mixed model: Var(y) is proportional to h K + (1 - h) I, for a kinship K."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from sqlr_cli.algebra.basis import with_means
+from sqlr_cli.algebra.basis import standardise, with_means
 from sqlr_cli.algebra.design import Whitening
+from sqlr_cli.algebra.modifier import Modifier
 from sqlr_cli.algebra.terms import Covariate
 from sqlr_cli.messages.errors import InputError
 from sqlr_cli.models.relatives.covariance import (
@@ -17,26 +19,52 @@ from sqlr_cli.models.relatives.covariance import (
     restricted_deviance,
 )
 
+_SLOPES = "heritable slopes"
 _MAX_HERITABILITY = 0.999  # K may be singular
 _NEGATIVE_SHARE = 0.05  # of the trace; pairwise estimates are often slightly indefinite
+
+
+@dataclass(frozen=True)
+class OtherParts:
+    """Of the variance: random intercepts, and genetic effects that change with a `modifier`."""
+
+    groups: Sequence[Covariate] = ()
+    modifier: Modifier | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [*(group.name for group in self.groups), *[_SLOPES] * bool(self.modifier)]
+
+    def mixed(self, matrix: np.ndarray, weights: Shares) -> np.ndarray:
+        """With a kinship, which it overwrites."""
+        matrix *= weights[KINSHIP] + (weights[_SLOPES] * self._alike if self.modifier else 0)
+        for group in self.groups:
+            np.add(matrix, weights[group.name], matrix, where=group.values[:, None] == group.values)
+        return matrix
+
+    @functools.cached_property
+    def _alike(self) -> np.ndarray:
+        assert self.modifier is not None
+        factors = standardise(self.modifier.straight)
+        return factors.T @ factors / len(factors)
 
 
 class Kinship:
     """K, centred and scaled to a mean variance of 1, as its eigenvalues and eigenvectors.
 
-    With random intercepts, K is the sum of the kinship and of theirs, in the given `mix`.
+    With `others`, K is the sum of the kinship and of those, in the given `mix`.
     """
 
     parts = 1
 
     def __init__(
-        self, matrix: np.ndarray, groups: Sequence[Covariate] = (), mix: Shares | None = None
+        self, matrix: np.ndarray, others: OtherParts | None = None, mix: Shares | None = None
     ) -> None:
-        self._mix = mix or {KINSHIP: 1.0}
+        self._mix, groups = mix or {KINSHIP: 1.0}, (others := others or OtherParts()).groups
         self._finest = (
             max(groups, key=lambda g: len(g.levels)).values.astype(int) if groups else None
         )
-        self._values, self._vectors = np.linalg.eigh(_mixed(_centred(matrix), groups, self._mix))
+        self._values, self._vectors = np.linalg.eigh(others.mixed(_centred(matrix), self._mix))
         if -self._values[self._values < 0].sum() > _NEGATIVE_SHARE * self._values.sum():
             raise _no_covariance()
         self._values = np.maximum(self._values, 0)
@@ -95,16 +123,16 @@ class _InverseRoot:
 
 
 def likeliest_mix(
-    matrix: np.ndarray, groups: Sequence[Covariate], basis: np.ndarray, response: np.ndarray
+    matrix: np.ndarray, others: OtherParts, basis: np.ndarray, response: np.ndarray
 ) -> Shares:
-    """How the kinship and the random intercepts divide their variance, by REML."""
+    """How the kinship and the other parts divide their variance, by REML."""
     from scipy import linalg
 
-    matrix, names = _centred(matrix), [KINSHIP, *(group.name for group in groups)]
+    matrix, names = _centred(matrix), [KINSHIP, *others.names]
     columns, n = np.vstack([basis, response]).T, len(response)
 
     def deviance(ratios: np.ndarray) -> float:
-        covariance = _mixed(matrix.copy(), groups, dict(zip(names, ratios)))
+        covariance = others.mixed(matrix.copy(), dict(zip(names, ratios)))
         covariance[np.diag_indices(n)] += 1
         root, failed = linalg.lapack.dpotrf(covariance.T, lower=True, overwrite_a=True, clean=False)
         if failed:  # a kinship may be slightly indefinite
@@ -122,13 +150,6 @@ def _centred(matrix: np.ndarray) -> np.ndarray:
     if not (variance := matrix.diagonal().mean()) > 0:
         raise _no_covariance()
     matrix /= variance
-    return matrix
-
-
-def _mixed(matrix: np.ndarray, groups: Sequence[Covariate], weights: Shares) -> np.ndarray:
-    matrix *= weights[KINSHIP]
-    for group in groups:
-        np.add(matrix, weights[group.name], matrix, where=group.values[:, None] == group.values)
     return matrix
 
 
