@@ -156,7 +156,7 @@ def polygenic(traits=6):
         interaction="sex", kinship="loco", out=os.devnull,
     )  # fmt: skip
     for test, tail in tails_of([results], ("P_INT", "P")).items():
-        yield Finding(f"{test}: lambda", tail.inflation, 0.6, 1.15)
+        yield Finding(f"{test}: lambda", tail.inflation, 0.8, 1.15)
         yield Finding(f"{test}: rate / 0.01", 100 * tail.hits(0.01) / tail.size, high=1.3)
 
 

@@ -15,7 +15,7 @@ from sqlr_cli.association.protocol import OF_EVERY_TEST, Ledger, Tested
 from sqlr_cli.association.trait_group import GroupModels, TraitGroup
 from sqlr_cli.readers.source import Batch, Encoding
 from sqlr_cli.results.columns import SCORES
-from sqlr_cli.results.peaks import distinct_peaks
+from sqlr_cli.results.peaks import worth_a_shape
 from sqlr_cli.results.store import KEY, sort_key
 
 _OF_CURVES = ("LOG_P_NONLIN", "BETA_DOM", "SE_DOM", "Z_CURVE")
@@ -60,11 +60,8 @@ class FeatureTest:
                 yield Tested(trait, part.labels, statistics, self._shapes(model, part, statistics))
 
     def _shapes(self, model: TraitModel, batch: Batch, statistics: Statistics) -> dict[int, str]:
-        log_p = statistics[KEY]
-        if not len(candidates := np.flatnonzero(log_p <= self.shape_below)):
+        if not len(peaks := worth_a_shape(batch.labels, statistics, self.shape_below)):
             return {}
-        ranked = candidates[np.argsort(log_p[candidates], kind="stable")]
-        peaks = distinct_peaks(batch.labels, ranked)
         dense, dfs = model.view.dense(batch.values[peaks]), statistics["DF"][peaks]
         shapes = (model.shape(x, int(df), self.is_genotype) for x, df in zip(dense, dfs))
         return dict(zip(peaks.tolist(), map(json.dumps, shapes)))

@@ -24,7 +24,7 @@ from sqlr_cli.models.null_model import Quantity
 from sqlr_cli.models.outcomes.quick import DEVIATES, IN_DOUBT, QuickModels, Setting
 from sqlr_cli.readers.source import Batch
 from sqlr_cli.results.columns import SCORES
-from sqlr_cli.results.peaks import TOP_HITS
+from sqlr_cli.results.peaks import worth_a_shape
 from sqlr_cli.results.store import KEY, sort_key
 
 _CELLS_AT_ONCE = 1 << 17  # so that they stay in cache
@@ -115,8 +115,7 @@ class OutcomeTest:
         for name, count in Counter(names.tolist()).items():
             ledgers[0].serve(name, self.group.models(name).by_trait[0].summary, count)
         statistics = self.statistics(values, names)
-        ranked = np.argsort(statistics[KEY], kind="stable")[:TOP_HITS]
-        best = ranked[statistics[KEY][ranked] <= self.shape_below].tolist()
+        best = worth_a_shape(batch.labels, statistics, self.shape_below).tolist()
         shapes = {i: json.dumps(self._shape(values[i], int(statistics["DF"][i]))) for i in best}
         yield Tested(0, batch.labels, statistics | {"N": observed.tally.n}, shapes)
 

@@ -34,7 +34,11 @@ class Stored:
         if not (ranking := Ranking(self.runs, self.remainders)).tested:
             names = listing([record.trait.name for record in self.records])
             causes = describe_losses(ranking.statuses())
-            raise InputError(f"No feature could be tested for {names}: {causes}.")
+            lost = describe_losses(self.records[0].features.lost)
+            raise InputError(
+                f"No feature could be tested for {names}: {causes}."
+                + f" Lost: {lost}." * bool(lost)
+            )
         return ranking
 
 

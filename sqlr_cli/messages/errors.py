@@ -3,6 +3,8 @@
 import importlib
 from types import ModuleType
 
+_WITHOUT_NEWER_BUILDS = ("pgen", "vcf", "h5ad")
+
 
 class SqlrError(Exception):
     """A run cannot go on. The message names the cause and what to do."""
@@ -25,4 +27,6 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         raise SqlrError(
             f"{purpose} needs the {library} library. In sqlr's source folder, run: "
             f'pip install ".[{extra}]" (or, anywhere: pip install {library})'
+            + ". If that fails to build, use Python 3.14."
+            * (extra in _WITHOUT_NEWER_BUILDS)
         ) from error

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 SMALLEST_P = 1e-300  # p-values stop here, and their logs carry on
 STAND_IN = "--expr"  # the name of the trait that stands for each gene
+WITHHELD = "withheld: it could give away a few samples. The table of results has it."
 BENT_BELOW = 0.01  # the P_NONLIN for which a hit's shape is named as a curve
 
 

@@ -37,7 +37,8 @@ def hit_charts(results: SavedResults, hit: Hit) -> list[Chart]:
 
 
 def _shape_chart(results: SavedResults, hit: Hit) -> Chart:
-    shape, (word, meaning) = hit.shape, verdict(hit, results.is_predictor)
+    shape, found = hit.shape, verdict(hit, results.is_predictor)
+    word, meaning = found.title, found.meaning
     assert shape is not None
     cases, own = results.share_of_cases(hit), results.trait_of(hit)
     trait = label(own, 20) if cases is None else "Share of cases"
@@ -61,7 +62,7 @@ def _shape_chart(results: SavedResults, hit: Hit) -> Chart:
 
     stem = re.sub(r"[^A-Za-z0-9]+", "_", hit.name)[:40].strip("_")
     name = f"hit-{hit.number}-{stem}".rstrip("-")
-    return Chart(name, f"{label(hit.name, 33 - len(word))}: {word}", meaning, SMALL, draw)
+    return Chart(name, f"{label(hit.name, 30 - len(word))}: {word}", meaning, SMALL, draw)
 
 
 def _draw_fit(axes: Axes, shape: Shape, cases: float | None) -> None:

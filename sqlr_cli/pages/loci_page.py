@@ -11,10 +11,12 @@ from sqlr_cli.pages.reading import SavedResults
 from sqlr_cli.pages.region_charts import region_chart
 from sqlr_cli.pages.sheet import Sheet, shapes_note, the_run
 from sqlr_cli.pages.tables import shown_row, table
+from sqlr_cli.pages.words import verdict
 from sqlr_cli.results.record import LociRecord
 from sqlr_cli.results.signals import BENDS
 
 _MOST_DRAWN = 20  # loci
+_GIVEN_OTHERS = "Each shape is given the locus's other signals; the table's slopes are not."
 
 
 def loci_sections(results: SavedResults, sheet: Sheet, chosen: list[Hit]) -> Iterator[Html]:
@@ -29,7 +31,7 @@ def loci_sections(results: SavedResults, sheet: Sheet, chosen: list[Hit]) -> Ite
         return
     yield tag("h2", "Signals")
     yield table([_row(results, hit, hit.row["LOCUS"] in drawn) for hit in results.hits])
-    yield shapes_note(results)
+    yield from (shapes_note(results), tag("p", _GIVEN_OTHERS, class_="note"))
     for number in drawn:
         signals = loci[number]
         yield tag("h2", title := _title(number, signals[0]))
@@ -60,7 +62,8 @@ def _title(number: int, lead: Hit) -> str:
 
 
 def _row(results: SavedResults, hit: Hit, is_drawn: bool) -> dict[str, object]:
-    word = tag("a", hit.row["SHAPE"], href=f"#hit-{hit.number}") if is_drawn else hit.row["SHAPE"]
+    word = verdict(hit).title if hit.shape else hit.row["SHAPE"]
+    word = tag("a", word, href=f"#hit-{hit.number}") if is_drawn else word
     row = shown_row(hit.row, results.ratio_of(hit))
     owners = {f"_{name.lower()}": row.get(name) for name in ("TRAIT", "FEATURE", "SET")}
     unwanted = dict.fromkeys(("RANK", "P_NONLIN", "N", "_lead"))

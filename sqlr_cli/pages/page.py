@@ -29,6 +29,8 @@ def scan_sections(results: SavedResults, sheet: Sheet, chosen: list[Hit]) -> Ite
     yield from (the_run(results.summary), *_all_tests(results, sheet))
     note = f"P ≤ {results.threshold:.2g}." + _OF_VARIANTS * (results.kind == "genotypes")
     yield from _top_hits(results, sheet, chosen, note)
+    if not chosen:
+        yield from _bends(results, sheet)
     if results.linear_only_hits:
         yield tag("h2", f"Found by the {results.linear_test} only")
         yield tag("p", "The strongest of those that SQLR does not confirm.", class_="note")
@@ -71,12 +73,21 @@ def _top_hits(results: SavedResults, sheet: Sheet, chosen: list[Hit], rule: str)
         yield from sheet.shapes(results, drawn)
 
 
+def _bends(results: SavedResults, sheet: Sheet) -> Iterator[Html]:
+    """Among many straight effects, they would not reach the top."""
+    shown = {hit.number for hit in results.hits}
+    if hits := [hit for hit in results.curved_hits if hit.number not in shown]:
+        yield tag("h2", "Other curved hits")
+        yield table([_row(results, hit, True) for hit in hits], explained=False)
+        yield sheet.cards(results, hits)
+
+
 def _row(results: SavedResults, hit: Hit, is_drawn: bool = False) -> dict[str, Any]:
     row = shown_row(hit.row, results.ratio_of(hit))
     if results.is_significant(hit):
         row["_name"] = tag("strong", row["_name"])
     if is_drawn and hit.shape:
-        row["_word"] = tag("a", verdict(hit, results.is_predictor).word, href=f"#hit-{hit.number}")
+        row["_word"] = tag("a", verdict(hit, results.is_predictor).title, href=f"#hit-{hit.number}")
     return row
 
 

@@ -20,7 +20,7 @@ _GRID = (900, 400)
 _CHUNK = 1 << 20
 _QQ_HEAD = 500
 _FALSE_DISCOVERIES = 0.05
-_PARTS = ("sqlr", "linear", "bends", "x", "chromosome")
+_PARTS = ("sqlr", "linear", "x", "chromosome")
 _X_COLUMNS = {"genotypes": ["CHR", "BP"], "matrix": ["BETA_LIN"]}
 
 
@@ -40,19 +40,23 @@ class Points:
     chromosomes: list[str]
     found: tuple[np.ndarray, np.ndarray]
     line: float
-    bends: np.ndarray | None = None  # of P_NONLIN
+    further: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # -log10, by column
     false_discoveries: float | None = None  # the height at which Q is 0.05
 
 
 def read_points(results: SavedResults) -> Points:
     extra = _X_COLUMNS.get(results.kind, [])
     numbers = dict(zip(("sqlr", "linear", "x"), ("MLOG10P", "MLOG10P_LIN", *extra[-1:])))
-    parts: dict[str, list[np.ndarray]] = {name: [] for name in _PARTS}
+    further: list[str] = [
+        name for name in ("P_NONLIN", "P_INT") if name in column_names(results.path)
+    ]
+    parts: dict[str, list[np.ndarray]] = {name: [] for name in (*_PARTS, *further)}
     codes, discoveries = dict[str, int](), 0
-    for chunk in results.chunks(["MLOG10P_LIN", "P_NONLIN", "Q", *extra]):
+    for chunk in results.chunks(["MLOG10P_LIN", "Q", *further, *extra]):
         discoveries += int(np.count_nonzero(chunk["Q"].to_numpy() <= _FALSE_DISCOVERIES))
-        bends = np.maximum(chunk["P_NONLIN"].to_numpy(), SMALLEST_P)
-        parts["bends"].append(-np.log10(bends).astype(np.float32))
+        for name in further:
+            p_values = np.maximum(chunk[name].to_numpy(), SMALLEST_P)
+            parts[name].append(-np.log10(p_values).astype(np.float32))
         for name, column in numbers.items():
             parts[name].append(_finite(chunk[column], np.float64 if name == "x" else np.float32))
         if "CHR" in extra:
@@ -66,9 +70,11 @@ def read_points(results: SavedResults) -> Points:
     found = columns["sqlr"] >= line, columns["linear"] >= line
     has_rate = discoveries and results.kind != "genotypes"
     rate = math.log10(results.tested / discoveries / _FALSE_DISCOVERIES) if has_rate else None
+    heights = {name: columns.pop(name) for name in further}
     return Points(
-        **columns, chromosomes=list(codes), found=found, line=line, false_discoveries=rate
-    )
+        **columns, chromosomes=list(codes), found=found, line=line, further=heights,
+        false_discoveries=rate,
+    )  # fmt: skip
 
 
 def placed(results: SavedResults, points: Points) -> Points | None:

@@ -118,6 +118,9 @@ class SavedResults:
         self.linear_only_hits = list(
             map(Hit.of, record.linear_only_hits if isinstance(record, ScanRecord) else ())
         )
+        self.curved_hits = [
+            *map(Hit.of, record.curved_hits if isinstance(record, ScanRecord) else ())
+        ]
         self._order = {"screen": ["STEP"], "qtl": [], "loci": []}.get(record.command, ["RANK"])
         self._score = "CD" if self.is_screen else "MLOG10P_GENE" if self.is_of_genes else "MLOG10P"
         self._scores = {hit.number: float(hit.row[self._score]) for hit in self.hits}
@@ -176,11 +179,13 @@ class SavedResults:
 
     def hits_named(self, names: Sequence[str]) -> list[Hit]:
         others = self.record.other_hits if isinstance(self.record, QtlRecord) and names else []
-        hits = [hit for hit in [*self.hits, *map(Hit.of, others)] if hit.shape]
+        hits = [hit for hit in [*self.hits, *self.curved_hits, *map(Hit.of, others)] if hit.shape]
+        hits = [*{hit.number: hit for hit in hits}.values()]
         for name in {*names} - {hit.name for hit in hits}:
             raise InputError(
                 f"The run record has no shape of '{name}' to show. It has those of "
-                f"{listing([hit.name for hit in hits], 5) or 'none'}."
+                f"{listing([hit.name for hit in hits], 5) or 'none'}. For another, scan again "
+                "with --extract."
             )
         return [hit for hit in hits if hit.name in names]
 

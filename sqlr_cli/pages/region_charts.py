@@ -44,8 +44,8 @@ def region_chart(
 
     caption = (
         "Each variant's own test, coloured by its r² with signal 1. Diamonds are the signals, by "
-        "number. Genes are drawn from the nearest, as far as their names fit."
-    )
+        "number: chosen together, they need not be the highest points."
+    ) + " Genes are drawn from the nearest, as far as their names fit." * bool(plot.genes)
     return Chart(f"locus-{number}", title, caption, (WIDE[0], 4.2), draw)
 
 

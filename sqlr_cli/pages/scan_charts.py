@@ -40,6 +40,21 @@ _FOUND_BY: dict[tuple[bool, bool], dict[str, Any]] = {  # (SQLR, the linear test
     (True, False): {"label": "SQLR only", "color": BLUE, "marker": "D", "markersize": 4.5},
     (False, True): {"label": "{} only", "color": ORANGE, "marker": "^", "markersize": 5},
 }
+# The key among the lambdas, what the test finds, and the captions of its Manhattan and QQ plots.
+_FURTHER = {
+    "P_NONLIN": (
+        "nonlinear",
+        "bends",
+        "Departures from a line. A neighbour or the trait's scale can make one too.",
+        "Additive effects leave these points on the line, however many there are.",
+    ),
+    "P_INT": (
+        "interaction",
+        "interactions",
+        "Effects that change with the column of --interaction.",
+        "Effects that are the same throughout leave these points on the line.",
+    ),
+}
 
 
 def scan_charts(results: SavedResults) -> list[Chart]:
@@ -56,9 +71,10 @@ def scan_charts(results: SavedResults) -> list[Chart]:
     if results.kind != "genotypes":
         charts += [(_volcano if results.has_slopes else _best)(results, points)]
     charts += [_qq(results, points), _comparison(results, points)]
-    if points.bends is not None and not np.isnan(points.bends).all():
-        charts += [] if on_genome is None else [_manhattan_of_bends(results, on_genome)]
-        charts += [] if results.is_cut else [_qq_of_bends(results, points.bends)]
+    for column, heights in points.further.items():
+        if not np.isnan(heights).all():
+            charts += [] if on_genome is None else [_further_manhattan(results, on_genome, column)]
+            charts += [] if results.is_cut else [_further_qq(results, heights, column)]
     return charts
 
 
@@ -74,11 +90,11 @@ def _qq(results: SavedResults, points: Points) -> Chart:
     return Chart("qq", "QQ plot", caption, SQUARE, _quantiles(results, curves, results.tested))
 
 
-def _qq_of_bends(results: SavedResults, bends: np.ndarray) -> Chart:
-    curves = [("P_NONLIN", "nonlinear", BLUE, "o", pts.quantiles(bends))]
-    draw = _quantiles(results, curves, int(np.count_nonzero(~np.isnan(bends))))
-    caption = "Additive effects leave these points on the line, however many there are."
-    return Chart("qq-nonlinear", "QQ plot of the bends", caption, SQUARE, draw)
+def _further_qq(results: SavedResults, heights: np.ndarray, column: str) -> Chart:
+    key, noun, _, caption = _FURTHER[column]
+    curves = [(column, key, BLUE, "o", pts.quantiles(heights))]
+    draw = _quantiles(results, curves, int(np.count_nonzero(~np.isnan(heights))))
+    return Chart(f"qq-{key}", f"QQ plot of the {noun}", caption, SQUARE, draw)
 
 
 def _quantiles(results: SavedResults, curves: list[Any], tested: int) -> Callable[[Axes], None]:
@@ -168,21 +184,20 @@ def _manhattan(results: SavedResults, points: Points) -> Chart:
     return Chart("manhattan", f"Manhattan plot: {results.trait}", caption, WIDE, draw)
 
 
-def _manhattan_of_bends(results: SavedResults, points: Points) -> Chart:
-    layout, bends = pts.lay_out(points), points.bends
-    assert bends is not None
-    rows = thinned(layout.x, squeezed(bends))
+def _further_manhattan(results: SavedResults, points: Points, column: str) -> Chart:
+    layout, heights = pts.lay_out(points), points.further[column]
+    rows = thinned(layout.x, squeezed(heights))
 
     def draw(axes: Axes) -> None:
         _genome_axis(axes, layout)
-        odd, passes = layout.is_odd[rows], bends[rows] >= points.line
+        odd, passes = layout.is_odd[rows], heights[rows] >= points.line
         for own, style in ((~odd, _NEITHER), (odd, _PALER), (passes, _BENT)):
-            _dots(axes, layout.x[rows[own]], bends[rows[own]], **style)
+            _dots(axes, layout.x[rows[own]], heights[rows[own]], **style)
         mark_level(axes, points.line, _level_name(results, points.line))
-        _p_axis(axes, "y", "P_NONLIN", largest(bends, points.line))
+        _p_axis(axes, "y", column, largest(heights, points.line))
 
-    caption = "Departures from a line. A neighbour or the trait's scale can make one too."
-    return Chart("manhattan-nonlinear", f"Bends: {results.trait}", caption, WIDE, draw)
+    key, noun, caption, _ = _FURTHER[column]
+    return Chart(f"manhattan-{key}", f"{noun.capitalize()}: {results.trait}", caption, WIDE, draw)
 
 
 def _level_name(results: SavedResults, line: float) -> str:

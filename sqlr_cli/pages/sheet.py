@@ -15,7 +15,13 @@ from sqlr_cli.results.record import RunRecord
 
 _DPI = 170
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_UNDER_A_CARD = {"P": "P", "P_LIN": "linear", "P_NONLIN": "bend", "P_INT": "interaction"}
+_UNDER_A_CARD = {
+    "P": "P",
+    "P_COND": "given the others",
+    "P_LIN": "linear",
+    "P_NONLIN": "bend",
+    "P_INT": "interaction",
+}
 
 
 class Sheet:
@@ -61,6 +67,10 @@ def shapes_note(results: SavedResults) -> Html:
     if results.is_of_genes:
         what, by = "Each gene", "by the genotype of its lead"
     few = "Groups of fewer than five samples are given by their count alone."
+    if results.record.arguments.keys() & {"kinship", "model", "loco_predictions", "random"}:
+        few += (
+            " The plots take no account of relatives, so their slopes may differ from the table's."
+        )
     return tag("p", f"{what} less the covariates' part, {by}. {few}", class_="note")
 
 

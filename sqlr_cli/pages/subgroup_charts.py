@@ -1,5 +1,7 @@
 """A hit's effect in each group of `--interaction`, and its survival curves."""
 
+import re
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -14,7 +16,7 @@ SURVIVAL = "Kaplan-Meier curves, without covariates, in steps of five events or 
 
 _THIRDS = ("lowest third", "middle third", "highest third")
 _LINES = ((BLACK, "-"), (BLUE, "--"), (ORANGE, "-."))
-_MOST_ACROSS = 5
+_MOST_ACROSS = 4
 
 
 def draw_effects(axes: Axes, results: SavedResults, hit: Hit) -> None:
@@ -32,11 +34,13 @@ def draw_effects(axes: Axes, results: SavedResults, hit: Hit) -> None:
         for own in effects
     ]
     if len(effects) <= _MOST_ACROSS:
-        axes.set_xticks(range(len(names)), [f"{x}\n{own['n']:,}" for x, own in zip(names, effects)])
+        axes.set_xticks(
+            range(len(names)), [f"{x}\nn = {own['n']:,}" for x, own in zip(names, effects)]
+        )
     else:
         axes.set_xticks(range(len(names)), names, rotation=90, fontsize=7)
     axes.set_xlim(-0.5, len(effects) - 0.5)
-    axes.set_xlabel(label(column.name, 24) + ", and samples" * (len(effects) <= _MOST_ACROSS))
+    axes.set_xlabel(label(column.name, 24))
     unit = f"copy of {label(str(hit.row['A1']), 6)}" if "A1" in hit.row else "unit"
     axes.set_ylabel(f"{_outcome(results, hit)} per {unit}")
 
@@ -58,4 +62,5 @@ def draw_survival(axes: Axes, results: SavedResults, hit: Hit) -> None:
         times, alive = np.array(curve["points"], float).T
         axes.step(times, alive, where="post", color=colour, linestyle=style, label=name)
     axes.set_ylim(top=1 + np.ptp(axes.get_ylim()) / 30)
-    axes.set(xlabel="Time", ylabel=f"Free of {label(results.trait_of(hit), 18)}")
+    time = re.search(r", at (.+?)(, from |$)", results.record.trait.coding)
+    axes.set(xlabel=label(time[1]) if time else "Time", ylabel="Share without the event")

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from sqlr_cli.algebra.laws import HALF_INTERVAL
-from sqlr_cli.messages.wording import SMALLEST_P, feature_name, is_pair, is_variant
+from sqlr_cli.messages.wording import SMALLEST_P, WITHHELD, feature_name, is_pair, is_variant
 from sqlr_cli.pages.markup import Html, tag
 from sqlr_cli.pages.text import label
 from sqlr_cli.results.peaks import LOCUS_GAP
+from sqlr_cli.results.privacy import is_withheld
 
 # The heading and meaning of each column, in order. A table shows those that its rows have.
 # The page's own begin with _, as no annotation column does.
@@ -67,6 +68,7 @@ _COLUMNS = {
     "_loci": ("Loci", f"significant variants within {LOCUS_GAP / 1e6:g} Mb of the next are one"),
     "_traits": ("Traits", "the strongest first"),
 }
+_SURE_TO_FIT = 13  # columns
 _TEXTS = (
     "_trait", "_feature", "_set", "_name", "_word", "GENE", "SELECTED", "_lead", "_place",
     "_alleles", "_traits",
@@ -106,7 +108,9 @@ def table(rows: list[dict[str, Any]], explained: bool = True) -> Html:
     whole = tag("table", tag("thead", head), tag("tbody", *body))
     meanings = "; ".join(": ".join(_COLUMNS[key]) for key in keys if _COLUMNS[key][1])
     key = [tag("p", f"{meanings}.", class_="note")] * explained
-    hint = tag("p", "Scroll the table sideways for more.", class_="note narrow")
+    key += [tag("p", WITHHELD, class_="note")] * any(is_withheld(row, "P_LIN") for row in rows)
+    when = "note" if len(keys) > _SURE_TO_FIT else "note narrow"
+    hint = tag("p", "Scroll the table sideways for more.", class_=when)
     return tag("div", hint, tag("div", whole, class_="scroll", tabindex="0"), *key)
 
 
@@ -116,6 +120,8 @@ def _style(key: str) -> str:
 
 def cell(row: dict[str, Any], key: str) -> str:
     value = row.get(key)
+    if is_withheld(row, key) or (key == "_interval" and is_withheld(row, "BETA_LIN")):
+        return "withheld"
     if value is None:
         return "" if key in ("_word", "_cases", "_odds") else "NA"
     if isinstance(value, str):

@@ -9,6 +9,7 @@ from scipy import special
 
 from sqlr_cli.messages.wording import BENT_BELOW
 from sqlr_cli.pages.hits import Group, Hit, Shape
+from sqlr_cli.pages.text import label
 from sqlr_cli.results.signals import VERDICTS
 
 _CLEARLY = 2.5  # standard errors
@@ -27,16 +28,23 @@ _COURSES = {
 class Verdict(NamedTuple):
     word: str
     meaning: str
+    allele: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.word + f" ({self.allele})" * bool(self.allele)
 
 
 def verdict(hit: Hit, is_predictor: bool = False) -> Verdict:
     """With a predictor, the feature stands where the trait otherwise does."""
-    word, meaning = _verdict(hit)
+    word, meaning, _ = _verdict(hit)
     if is_predictor:
         meaning = meaning.replace("the feature", "the predictor").replace(
             "The trait", "The feature"
         )
-    return Verdict(word, meaning)
+    is_of_an_allele = word.endswith(("recessive", " dominant")) or word == "dominant"
+    allele = str(hit.row.get("MINOR", hit.row.get("A1"))) if is_of_an_allele else ""
+    return Verdict(word, meaning, label(allele, 6))
 
 
 def is_modified(hit: Hit) -> bool:
@@ -82,6 +90,8 @@ def caution(hit: Hit) -> str:
 
 
 def _is_bent(hit: Hit, shape: Shape) -> bool | None:
+    if hit.row.get("Q_NONLIN") is not None:  # a gene's lead was chosen for its curve too
+        return bool(hit.row["Q_NONLIN"] < 0.05)
     if "P_NONLIN" in hit.row:
         p = hit.row["P_NONLIN"]
         return hit.row["shape"].get("bent") if p is None else p < BENT_BELOW

@@ -14,7 +14,7 @@ _FEW_SAMPLES = 30
 _LEAST_TESTS = 10
 _LEAST_SMALL = 0.06  # the share below 0.05; a discrete trait's median p-value can stray alone
 _REGION = 25_000_000  # bases; every human chromosome is longer
-_NAMES = {"sqlr": "P", "nonlinear": "P_NONLIN"}
+_NAMES = {"sqlr": "P", "nonlinear": "P_NONLIN", "interaction": "P_INT"}
 _OF_A_MATRIX = (
     "batch, cell mix or another cause that they share with the trait is missing from the "
     "covariates; see --expr-pcs"
@@ -23,7 +23,10 @@ _OF_GENOTYPES = (
     "the samples hold relatives or several ancestries: use --kinship loco, or --pcs for "
     "the ancestry alone"
 )
-
+_OF_INTERACTION = (
+    "Either many effects change with the column, or that of a covariate, cage, site or batch does. "
+    "Allow for any of those that you have not, with --random or --kinship, and replicate the hits."
+)
 
 CURVE_OF_A_TAG = (
     "A lead that only tags one or two additive variants can bend too, so a curve is no proof of "
@@ -53,6 +56,8 @@ def high_lambda(record: ScanRecord) -> Advice | None:
         return None
     values = " and ".join(f"{value:.2f} for {_NAMES[test]}" for test, value in high.items())
     finding = f"Lambda is high: {values}, where null features give 1."
+    if "interaction" in high and not _is_one_region(record):
+        return Advice(finding, _OF_INTERACTION, True)
     return Advice(finding, *_reason(record, "nonlinear" in high))
 
 
@@ -64,9 +69,14 @@ def _of_few_samples(record: ScanRecord) -> Advice | None:
     return Advice(finding, "Go by P_LIN if the values are nearly normal, or by Q.", False)
 
 
+def _is_one_region(record: ScanRecord) -> bool:
+    span = record.span
+    return bool(span and len(span.chromosomes) == 1 and 0 < span.last - span.first <= _REGION)
+
+
 def _reason(record: ScanRecord, bends: bool) -> tuple[str, bool]:
-    arguments, span = record.arguments, record.span
-    if span and len(span.chromosomes) == 1 and 0 < span.last - span.first <= _REGION:
+    arguments = record.arguments
+    if _is_one_region(record):
         return "These variants are one region, where LD spreads a real signal to most.", False
     if record.cohorts:
         return (
@@ -92,7 +102,7 @@ def _reason(record: ScanRecord, bends: bool) -> tuple[str, bool]:
 def _if_high(record: ScanRecord, test: str) -> float | None:
     """Records of format 1 lack the counts of p-values."""
     tested, value = record.features.tested, getattr(record.lambdas, test)
-    counts = record.p_values[test] if record.p_values else PValueCounts(tested, tested)
+    counts = (record.p_values or {}).get(test, PValueCounts(tested, tested))
     if not value or counts.all < _LEAST_TESTS or counts.small < _LEAST_SMALL * counts.all:
         return None
     half = (counts.all + 1) / 2

@@ -10,11 +10,11 @@ from sqlr_cli.algebra.status import Status
 from sqlr_cli.results import record as records
 from sqlr_cli.results.columns import SHAPE, label_names, public_table
 from sqlr_cli.results.discoveries import PValues
-from sqlr_cli.results.peaks import distinct_peaks
+from sqlr_cli.results.peaks import TOP_BENDS, distinct_peaks
 from sqlr_cli.results.privacy import shareable_hit, without_telling_slopes
 from sqlr_cli.results.record import Row, ScanRecord, TestedRecord
 from sqlr_cli.results.remainder import TESTS, Remainder
-from sqlr_cli.results.thresholds import rule_of
+from sqlr_cli.results.thresholds import bend_rule, rule_of
 
 _CANDIDATES = 5000
 _HIT_COLUMNS = (
@@ -37,9 +37,16 @@ class Digest:
         self._peaks: pa.Table | None = None
         self._significant: pa.Table | None = None
         self._linear_only: pa.Table | None = None
+        self._bends: pa.Table | None = None
+        self._curved = 0
+        self._interacting: int | None = None
 
     def add(self, rows: pa.Table) -> None:
-        log_p = {test: rows[column].to_numpy() for test, column in TESTS.items()}
+        log_p = {
+            test: rows[column].to_numpy()
+            for test, column in TESTS.items()
+            if column in rows.column_names
+        }
         for test, values in log_p.items():
             self._log_p[test].append(values.astype(np.float32))
         sqlr, linear = (log_p[test] <= np.log(self._threshold) for test in ("sqlr", "linear"))
@@ -47,6 +54,10 @@ class Digest:
         self._statuses += np.bincount(rows["STATUS"].to_numpy(), minlength=len(Status))
         if rows[SHAPE].null_count < len(rows):
             self._peaks = _extended(self._peaks, rows.filter(rows[SHAPE].is_valid()))[:_CANDIDATES]
+        self._add_bends(rows)
+        if "interaction" in log_p:
+            passing = np.count_nonzero(log_p["interaction"] <= np.log(self._threshold))
+            self._interacting = (self._interacting or 0) + int(passing)
         if sqlr.any() and label_names(rows)[0] == "CHR":
             self._significant = _extended(
                 self._significant, rows.select(["CHR", "BP"]).filter(sqlr)
@@ -55,14 +66,25 @@ class Digest:
             only = _extended(self._linear_only, rows.filter(linear & ~sqlr))
             self._linear_only = only.sort_by("LOG_P_LIN")[:_CANDIDATES]
 
+    def _add_bends(self, rows: pa.Table) -> None:
+        column, bound = bend_rule(self._record, self._threshold)
+        is_bent = rows[f"LOG_{column}"].to_numpy() <= np.log(bound)
+        self._curved += int(np.count_nonzero(is_bent))
+        if (is_bent := is_bent & rows[SHAPE].is_valid().to_numpy()).any():
+            bends = _extended(self._bends, rows.filter(is_bent))
+            self._bends = bends.sort_by("LOG_P_NONLIN")[:_CANDIDATES]
+
     def finished(self) -> ScanRecord:
         lambdas, counts = {}, {}
         for test, dropped in self._remainder.tests.items():
             p_values = PValues(np.sort(np.concatenate(self._log_p.pop(test))), dropped)
+            if test == "interaction" and not p_values.count:
+                continue
             lambdas[test] = p_values.inflation
             counts[test] = records.PValueCounts(p_values.count, p_values.small)
         untested = {s.name: int(self._statuses[s]) for s in Status if s and self._statuses[s]}
         peaks, linear_only = self._leads(self._peaks), self._leads(self._linear_only)
+        bends = (bends := self._leads(self._bends)) and bends[:TOP_BENDS]
         return records.extended(
             self._record,
             ScanRecord,
@@ -74,6 +96,9 @@ class Digest:
             significant=records.Significant(self._threshold, *self._found.tolist()),
             top_hits=[] if peaks is None else with_shapes(_hits(peaks), peaks),
             linear_only_hits=[] if linear_only is None else _hits(linear_only),
+            curved=self._curved if counts["nonlinear"].all else None,
+            curved_hits=with_shapes(_hits(bends), bends) if bends else [],
+            interacting=self._interacting,
         )
 
     def _leads(self, rows: pa.Table | None) -> pa.Table | None:

@@ -1,10 +1,13 @@
 """Loci by distance: significant variants, each within LOCUS_GAP of the next, are one."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-TOP_HITS = 20
+TOP_HITS, TOP_BENDS = 20, 8
+_BENDS_ARE_RARER = 4.0  # in log p: by chance, few need a shape
 LOCUS_GAP = 2_000_000  # base pairs
 _APART = 1 << 42  # chromosomes, on one axis
 
@@ -44,3 +47,18 @@ def distinct_peaks(
         own = np.r_[places[best], linking[np.isin(loci, loci[linking == places[best]][:1])]]
         open_rows &= (places < own.min() - LOCUS_GAP) | (places > own.max() + LOCUS_GAP)
     return ranked_rows[peaks]
+
+
+def worth_a_shape(
+    labels: pa.Table, statistics: Mapping[str, np.ndarray], bound: float
+) -> np.ndarray:
+    """The rows that may be among the top hits, which pass this log p, or among the most curved."""
+
+    def peaks(log_p: np.ndarray, bound: float) -> np.ndarray:
+        rows = np.flatnonzero(log_p <= bound)
+        return distinct_peaks(labels, rows[np.argsort(log_p[rows], kind="stable")])
+
+    bends = statistics.get("LOG_P_NONLIN", np.empty(0))
+    return np.union1d(
+        peaks(statistics["LOG_P"], bound), peaks(bends, bound - _BENDS_ARE_RARER)[:TOP_BENDS]
+    )

@@ -29,6 +29,11 @@ def shareable_hit(hit: Row) -> Row:
     return hit | {name: None for name in _OF_THE_TRUE_VALUES if name in hit}
 
 
+def is_withheld(hit: Row, column: str) -> bool:
+    is_pooled = bool((hit.get("shape") or {}).get("pooled"))
+    return is_pooled and column in _OF_THE_TRUE_VALUES and hit.get(column, 0) is None
+
+
 def without_telling_slopes(stored: pa.Table) -> pa.Table:
     """The slope of a variant with one carrier is that person's trait."""
     if "N_HET" in stored.column_names:

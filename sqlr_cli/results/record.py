@@ -124,6 +124,7 @@ class Lambdas(Part, frozen=True):
     sqlr: float | None
     linear: float | None
     nonlinear: float | None = None
+    interaction: float | None = None
 
 
 class PValueCounts(Part, frozen=True):
@@ -203,6 +204,9 @@ class ScanRecord(TestedRecord, frozen=True, kw_only=True):
     significant: Significant
     top_hits: list[Row]
     linear_only_hits: list[Row]
+    curved: int | None = None
+    curved_hits: list[Row] = msgspec.field(default_factory=list)
+    interacting: int | None = None
 
 
 class QtlRecord(TestedRecord, frozen=True, kw_only=True):

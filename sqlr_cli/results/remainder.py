@@ -8,7 +8,12 @@ import numpy as np
 
 from sqlr_cli.algebra.status import Status
 
-TESTS = {"sqlr": "LOG_P", "linear": "LOG_P_LIN", "nonlinear": "LOG_P_NONLIN"}
+TESTS = {
+    "sqlr": "LOG_P",
+    "linear": "LOG_P_LIN",
+    "nonlinear": "LOG_P_NONLIN",
+    "interaction": "LOG_P_INT",
+}
 EXACT_UP_TO = 1 << 20  # tests in a run; beyond that, the larger p-values are counted in bins
 _BINS = 1024
 _LEAST_BINNED = math.log(1e-4)

@@ -4,10 +4,18 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from sqlr_cli.messages.wording import counted, describe_losses, hit_name, listing
+from sqlr_cli.messages.wording import (
+    WITHHELD,
+    counted,
+    describe_losses,
+    feature_name,
+    hit_name,
+    listing,
+)
 from sqlr_cli.models.description import COX, GENES, LOGISTIC, OUTCOMES, ModelSummary
 from sqlr_cli.options.methods import Windows
 from sqlr_cli.results.advice import CURVE_OF_A_TAG, advice, high_lambda
+from sqlr_cli.results.privacy import is_withheld
 from sqlr_cli.results.record import (
     FAR_FROM_NORMAL,
     Coding,
@@ -23,7 +31,7 @@ from sqlr_cli.results.record import (
     ScreenRecord,
     TestedRecord,
 )
-from sqlr_cli.results.thresholds import rule_of
+from sqlr_cli.results.thresholds import bend_rule, rule_of
 
 Line = tuple[str, str]  # a label, which a line that continues the one above lacks, and a text
 
@@ -271,7 +279,10 @@ def _shard(record: TestedRecord) -> Line:
 
 
 def _feature_counts(record: RunRecord, features: FeatureCounts) -> Line:
-    rest = lost_text(features.untested, "; not tested ") + lost_text(features.lost)
+    lost = lost_text(
+        features.lost, "; members lost " if record.inputs.kind == "sets" else "; lost "
+    )
+    rest = lost_text(features.untested, "; not tested ") + lost
     return (
         "Sets" if record.inputs.kind == "sets" else "Features",
         f"{features.tested:,} tested{rest}",
@@ -282,6 +293,7 @@ def _findings(record: ScanRecord) -> Iterator[Line]:
     found, lambdas, linear = record.significant, record.lambdas, record.null_model.linear_test
     rule = f" ({rule_of(record).name})" * ("threshold" in record.arguments)
     bends = f", P_NONLIN {lambdas.nonlinear:.3f}" if lambdas.nonlinear else ""
+    bends += f", P_INT {lambdas.interaction:.3f}" if lambdas.interaction else ""
     straight = "NA" if lambdas.linear is None else f"{lambdas.linear:.3f}"
     yield "Lambda", f"SQLR {lambdas.sqlr:.3f}, {linear} {straight}{bends}"
     yield (
@@ -289,6 +301,12 @@ def _findings(record: ScanRecord) -> Iterator[Line]:
         f"at P <= {found.threshold:.2g}{rule}: {found.both:,} by both tests, "
         f"{found.sqlr_only:,} by SQLR only, {found.linear_only:,} by the {linear} only",
     )
+    if record.interacting is not None:
+        yield "Interacting", f"{record.interacting:,} at P_INT <= {found.threshold:.2g}"
+    if record.curved is not None:
+        column, bound = bend_rule(record, found.threshold)
+        best = listing([feature_name(hit) for hit in record.curved_hits], _HITS_SHOWN)
+        yield "Curved", f"{record.curved:,} at {column} <= {bound:.2g}" + f": {best}" * bool(best)
 
 
 def _loci(record: LociRecord) -> Iterator[Line]:
@@ -344,16 +362,17 @@ def _qtl_advice(record: QtlRecord) -> Iterator[Line]:
 def _hits(label: str, hits: list[Row]) -> Iterator[Line]:
     names = [hit_name(hit) for hit in hits[:_HITS_SHOWN]]
     width = max(map(len, names), default=0)
-    return _under(label, (f"{name:<{width}}  {_values(hit)}" for name, hit in zip(names, hits)))
+    lines = [f"{name:<{width}}  {_values(hit)}" for name, hit in zip(names, hits)]
+    return _under(label, [*lines, *[WITHHELD] * any(" withheld" in line for line in lines)])
 
 
 def _values(hit: Row) -> str:
     shape = hit.get("shape") or {}
-    absent = "withheld" if shape.get("pooled") else "NA"
     shown = "P_COND P_NONLIN_COND P_INT" if "SHAPE" in hit else "CD P_GENE P P_LIN P_NONLIN P_INT"
     shown = "P P_BURDEN P_APART P_BIALLELIC" if "P_BURDEN" in hit else shown
     keys = [key for key in shown.split() if key in hit]
-    texts = (absent if hit[key] is None else f"{hit[key]:.2g}" for key in keys)
+    absent = {key: "withheld" if is_withheld(hit, key) else "NA" for key in keys}
+    texts = (absent[key] if hit[key] is None else f"{hit[key]:.2g}" for key in keys)
     values = "  ".join(f"{key} {text:<9}" for key, text in zip(keys, texts))
     if "SHAPE" in hit:
         return f"{values} {hit['SHAPE']}"

@@ -37,3 +37,8 @@ class Rule:
 
 def rule_of(record: RunRecord) -> Rule:
     return Rule(record.inputs.kind, record.arguments.get("threshold"))
+
+
+def bend_rule(record: RunRecord, threshold: float) -> tuple[str, float]:
+    """The column by which a scan's features count as curved, and its bound."""
+    return ("Q_NONLIN", 0.05) if record.inputs.kind == "matrix" else ("P_NONLIN", threshold)

@@ -1,6 +1,7 @@
 """A signal's credible set. Half of the prior is on a line, and half on any means of genotypes.
 
 A lead may also be the tag of two other variants. Each such pair counts for the stronger of its two.
+And the closest other signal may be any variant too.
 """
 
 from collections.abc import Sequence
@@ -61,12 +62,31 @@ def _log_bayes_factors(search: Search, signal: int, others: Sequence[int]) -> np
         shares = lines.in_place_of(int(np.searchsorted(paired, signal)))
         pairs = special.logsumexp(_factors(shares, 2, evidence.fit.nu[signal], prior), axis=1)
         factors[paired] = np.logaddexp(factors[paired], pairs - np.log(2 * len(tested)))
+    if others:
+        line = _factors(_shares(evidence.fit)[0, signal], 1, evidence.fit.nu[signal], prior)
+        variants, ratios = _if_another_moves(search, signal, others)
+        factors[variants] = np.logaddexp(factors[variants], line + ratios - np.log(2))
     if not search.conditioner.is_exact:  # a rare variant's rough test is too strong
         best = [signal, *search.contenders(others)]
         kept = [search.log_p(v, others) / min(evidence.log_p[v], -1e-9) for v in best]
         factors[best[1:]] *= np.clip(np.divide(kept[1:], max(kept[0], 1e-9)), 1e-9, 1)
         factors *= np.clip(kept[0], 1e-9, 1)
     return factors
+
+
+def _if_another_moves(
+    search: Search, signal: int, others: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Two signals in LD can both be wrong, though each is sure beside the other."""
+    region = search.region
+    scores = standardise(with_means(region.dosages([signal, *others])))
+    closest = others[int(np.abs(scores[1:] @ scores[0]).argmax())]
+    rest = [other for other in others if other != closest]
+    variants = search.to_pair(search.rough(rest).log_p, [signal, closest])
+    variants = np.union1d(variants[~region.has_gaps[variants]], [signal, closest])
+    design = extended(search.conditioner.design, search.columns(rest))
+    lines = Lines(design, region.dosages(variants.tolist()))
+    return variants, lines.with_another(*np.searchsorted(variants, [signal, closest]))
 
 
 def _as_if_typed(factors: np.ndarray, dosages: np.ndarray) -> np.ndarray:

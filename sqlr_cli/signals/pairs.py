@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import special
 
 from sqlr_cli.algebra.basis import project_off, with_means
 from sqlr_cli.algebra.design import Design
@@ -67,3 +68,16 @@ class Lines:
         alone = (products[-1] ** 2 / own)[:-1]
         is_wanted = np.outer(is_other, is_other) & (alone[:, None] > alone)
         return self._gains(products) * is_wanted / own[-1]
+
+    def with_another(self, lead: int, other: int) -> np.ndarray:
+        """For each variant in the `lead`'s place, the log evidence of any third in the other's.
+
+        It is relative to that of the two as they stand.
+        """
+        products, own = self._products, np.sqrt(np.maximum(self._products.diagonal()[:-1], 1e-300))
+        to_lead, to_other = (np.abs(products[at, :-1]) / own / own[at] for at in (lead, other))
+        left = np.maximum(products[-1, -1] - self._gains(products), 1e-300)
+        ratios = self._nu / 2 * np.log(left[lead, other] / left)
+        in_order = (to_lead - to_other)[:, None] >= to_lead - to_other
+        in_order[:, other] = False
+        return special.logsumexp(np.where(in_order, ratios, -np.inf), axis=1)

@@ -16,7 +16,7 @@ def _interaction(study):
     study.covariates["sex"] = sex = np.arange(N) % 2
     for name in ("Y", "Z"):
         study.traits[name] = study.counts[3] * (2 * sex - 1) + study.rng.normal(size=N)
-    return {"interaction": "sex"}, "v3", "modified", "v3: modified"
+    return {"interaction": "sex"}, "v3", "modified", "QQ plot of the interactions"
 
 
 def _time(study):

@@ -13,8 +13,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import sqlr_cli
 from benchmarks.reports import enlarge
 from sqlr_cli.pages import points
 from sqlr_cli.pages.hits import Hit
@@ -91,7 +93,7 @@ def test_a_scan_of_genotypes_shows_calibration_and_the_planted_shapes(example, t
     page, record = Page(out), as_plain(SavedResults(SavedTable(str(example))).record)
     assert list(page.figures) == [
         "Manhattan plot: Y", "Bends: Y", "QQ plot", "SQLR against the F-test",
-        "QQ plot of the bends", "snp334: additive", "snp1667: overdominant", "snp1001: recessive",
+        "QQ plot of the bends", "snp334: additive", "snp1667: overdominant", "snp1001: recessive (A)",
     ]  # fmt: skip
     lambdas = {test: f"{value:.3f}" for test, value in record["lambda"].items()}
     assert all(value in page.text for value in lambdas.values())
@@ -328,3 +330,16 @@ def test_a_browser_opens_the_page_with_no_errors_and_no_requests(example, tmp_pa
     page = (tmp_path / "page.html").read_text("utf-8")
     (tmp_path / "leaky.html").write_text(page.replace("<main>", '<main><img src="x.png">'), "utf-8")
     assert "x.png" in "".join(browse(tmp_path, "leaky.html")[1])
+
+
+def test_a_gene_that_bends_is_drawn_among_many_stronger_straight_ones(tmp_path):
+    need_matplotlib()
+    rng = np.random.default_rng(0)
+    age = rng.normal(size=200)
+    values = np.vstack([0.5 * age**2, *[2 * age] * 30]) + rng.normal(size=(31, 200))
+    genes, ids = pd.DataFrame(values).rename("g{}".format).add_prefix("s"), range(200)
+    traits = pd.DataFrame({"age": age}, [f"s{i}" for i in ids])
+    found = sqlr_cli.scan(expr=genes, pheno=traits, predictor="age")
+    sqlr_cli.report(found, out=tmp_path / "page.html")
+    assert "g0: U-shaped" in Page(tmp_path / "page.html").figures
+    assert found.attrs["record"]["curved"] == np.sum(found.Q_NONLIN <= 0.05)

@@ -138,6 +138,18 @@ def test_the_second_signal_of_hdl_in_mice(public):
     assert found.LOCUS[:2].tolist() == [1, 1] and found.P_COND[1] < 5e-8
 
 
+def test_two_pairs_that_fit_alike_both_reach_the_credible_sets(rng, tmp_path):
+    first, second, third = rng.binomial(1, 0.25, (3, 2, 1500))
+    second *= 1 - first
+    third *= 1 - first - second
+    # The second pair counts other haplotypes, and spans the same lines as the first.
+    calls = np.array([first, second, first + second, third]).sum(axis=1)
+    trait = calls[0] - calls[1] + rng.normal(size=1500)
+    given = {"pheno": pd.DataFrame({"Y": trait}, ids := sample_ids(1500))}
+    scan = sqlr_cli.scan(bfile=write_bed(tmp_path / "haplotypes", calls, ids, [1] * 4), **given)
+    assert {*",".join(sqlr_cli.loci(scan, **given).CREDIBLE_SET).split(",")} == {"v0", "v1", "v2"}
+
+
 def test_planted_signals_are_counted():
     assert_met(loci.counts(["simulated"], 6))
 
