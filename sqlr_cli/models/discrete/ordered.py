@@ -211,7 +211,8 @@ def _precision(probit: Probit, mean: GrowingBasis) -> tuple[np.ndarray, list[str
     squares = np.minimum((probit.residual / probit.sd) ** 2, _LARGEST_SQUARE)
     expected, spread = probit.laws.clipped_square(_LARGEST_SQUARE)
     chosen = choose_variance_terms(sizes := (squares - expected) / spread, mean)
-    if mean.modifier:
+    if mean.modifier:  # a small group's own spread is what its carriers are drawn from
+        chosen.take(mean.modifier.covariate.name, mean.modifier.straight)
         chosen.grow_by_modifier(sizes, with_products=False)
     terms, trust = chosen.basis, (expected / spread) ** 2
     log_variance, information = np.zeros(len(squares)), (terms * trust) @ terms.T
