@@ -76,9 +76,9 @@ class Carriers:
     def __getitem__(self, rows: np.ndarray | slice) -> Carriers:
         from sqlr_cli.kernels.listing import take_runs
 
-        starts, firsts = starts_of(self.sizes[rows]), self.starts[:-1][rows].copy()
         if np.array_equal(np.arange(len(self))[rows], np.arange(len(self))):
             return self
+        starts, firsts = starts_of(self.sizes[rows]), self.starts[:-1][rows].copy()
         _, samples, copies = _lists(0, starts[-1])
         take_runs(self.samples, firsts, starts, samples)
         take_runs(self.copies.view(np.int32), firsts, starts, copies.view(np.int32))

@@ -111,5 +111,5 @@ def _without_gaps(carriers: Carriers) -> Carriers:
 
 
 def _minor(values: Values, view: SampleView) -> Carriers:
-    flips = Tally.of_genotypes(view.narrow(values), view).a1_is_major
-    return view.listed(values, flips)
+    narrowed = view.narrow(values)
+    return view.listed(narrowed, Tally.of_genotypes(narrowed, view).a1_is_major)

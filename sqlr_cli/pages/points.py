@@ -47,9 +47,8 @@ class Points:
 def read_points(results: SavedResults) -> Points:
     extra = _X_COLUMNS.get(results.kind, [])
     numbers = dict(zip(("sqlr", "linear", "x"), ("MLOG10P", "MLOG10P_LIN", *extra[-1:])))
-    further: list[str] = [
-        name for name in ("P_NONLIN", "P_INT") if name in column_names(results.path)
-    ]
+    present = column_names(results.path)
+    further: list[str] = [name for name in ("P_NONLIN", "P_INT") if name in present]
     parts: dict[str, list[np.ndarray]] = {name: [] for name in (*_PARTS, *further)}
     codes, discoveries = dict[str, int](), 0
     for chunk in results.chunks(["MLOG10P_LIN", "Q", *further, *extra]):
